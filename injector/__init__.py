@@ -1,0 +1,1 @@
+"""Break a run: faults, trials and campaigns."""

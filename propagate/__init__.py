@@ -1,0 +1,1 @@
+"""Compare traces: where two runs part, and which way an error travelled."""

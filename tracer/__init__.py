@@ -1,0 +1,1 @@
+"""Run a program in the emulator and record it."""

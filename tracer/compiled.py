@@ -1,0 +1,138 @@
+"""Numba, set up once for the whole project.
+
+Compiled code holds every machine value in an int64, because Numba turns a mix of signed and unsigned into a float.
+It allocates nothing, which spares it reference counting: callers hand it arrays and records.
+"""
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+Record = Any  # one element of a structured array; compiled code reads its fields as attributes
+Array = np.ndarray[Any, Any]
+
+_ROOT = Path(__file__).parent.parent
+_PROJECT_IMPORT = re.compile(r"^from ((?:tracer|propagate|injector)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+
+
+@functools.cache
+def _source(module: str) -> str:
+    stem = _ROOT.joinpath(*module.split("."))
+    return "".join(path.read_text("utf-8") for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.exists())
+
+
+@functools.cache
+def _digest(module: str) -> str:
+    """A digest of the module and all that it imports. Numba's own cache misses changes in other files."""
+    modules = [module]
+    for importer in modules:
+        for package, names in _PROJECT_IMPORT.findall(_source(importer)):
+            submodules = [f"{package}.{name}" for name in re.findall(r"\b[a-z]\w*", names)]
+            is_package = _ROOT.joinpath(*package.split(".")).is_dir()
+            modules += [name for name in [package, *(submodules if is_package else [])] if name not in modules]
+    return hashlib.sha256("".join(map(_source, modules)).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def _cached(function: Callable[..., Any]) -> Iterator[None]:
+    config: Any = numba.config
+    usual = config.CACHE_DIR
+    config.CACHE_DIR = str(Path(usual or platformdirs.user_cache_dir("fault-tracer"), _digest(function.__module__)))
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = usual
+
+
+def compiled(function: F) -> F:
+    """A function that only compiled code calls."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A function that only compiled code calls, on a path so hot that the call itself would show."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def entry(function: F) -> F:
+    """A compiled function that Python calls. It is cached on disk, and releases the interpreter lock."""
+    with _cached(function):
+        return cast(F, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def callback(signature: str) -> Callable[[Callable[..., Any]], Any]:
+    """A compiled function that C calls, through its `address`. It cannot raise."""
+
+    def compile_now(function: Callable[..., Any]) -> Any:
+        with _cached(function):
+            return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+
+    return compile_now
+
+
+def record_at(dtype: np.dtype[Any]) -> Any:
+    """A compiled function that takes an address to the record of this type that lies there."""
+    record = numba.from_dtype(dtype)
+
+    @intrinsic
+    def view(_typing: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(record))
+
+        return record(types.int64), generate
+
+    return view
+
+
+def _operation(result: Any, count: int, generate: Callable[..., Any]) -> Any:
+    """An intrinsic of one or two int64 arguments."""
+    typed = result(*[types.int64] * count), lambda _context, builder, _signature, values: generate(builder, *values)
+    return intrinsic((lambda _typing, a: typed) if count == 1 else (lambda _typing, a, b: typed))
+
+
+def _pointer(builder: Any, address: Any, bits: int) -> Any:
+    return builder.inttoptr(address, ir.IntType(bits).as_pointer())
+
+
+def _store(bits: int) -> Any:
+    def generate(builder: Any, address: Any, value: Any) -> Any:
+        builder.store(builder.trunc(value, ir.IntType(bits)), _pointer(builder, address, bits), align=1)
+        return value
+
+    return _operation(types.int64, 2, generate)
+
+
+# Host memory by address, at any alignment.
+load_word = _operation(types.int64, 1, lambda b, address: b.load(_pointer(b, address, 64), align=1))
+load_byte = _operation(types.int64, 1, lambda b, address: b.zext(b.load(_pointer(b, address, 8)), ir.IntType(64)))
+store_word = _store(64)
+store_byte = _store(8)
+shift_right = _operation(types.int64, 2, lambda b, value, count: b.lshr(value, count))  # fills with zeros
+leading_zeros = _operation(types.int64, 1, lambda b, value: b.ctlz(value, ir.Constant(ir.IntType(1), 0)))
+
+
+@intrinsic
+def address_of(_typing: Any, record: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(arguments[0], ir.IntType(64))
+
+    return types.int64(record), generate
+
+
+@inlined
+def low_bytes(count: int) -> int:
+    """A mask of the low `count` bytes, from none to eight."""
+    return ((1 << 4 * count) << 4 * count) - 1

@@ -1,0 +1,30 @@
+"""Writing files so that an interruption leaves nothing half-written under the final name."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from tracer.errors import BadInput
+
+PathName = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathName, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Open a new file that takes the name `path` only if the block finishes."""
+    final = Path(os.path.realpath(path))
+    if final.exists() and not final.is_file():
+        raise BadInput(f"cannot write {path}: it is not a regular file")
+    partial = final.with_name(f".partial-{os.urandom(6).hex()}")
+    try:
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from None
+    try:
+        with open(descriptor, "wb") as file:
+            yield file
+        partial.replace(final)
+    finally:
+        partial.unlink(missing_ok=True)

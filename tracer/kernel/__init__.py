@@ -1,0 +1,1 @@
+"""A contained, deterministic Linux kernel."""

@@ -1,0 +1,83 @@
+"""A chunk as it is stored: its values as small differences from what the steps before them predict.
+
+The recorder and the decoder share the predictions, so each side keeps the same registers and history. Values that an
+instruction reads from registers, and all addresses, follow from those and are not stored at all.
+"""
+
+import numpy as np
+
+from tracer.compiled import Record, inlined, leading_zeros, load_word, low_bytes, shift_right, store_word
+from tracer.trace.tables import FROM_SOURCE, FROM_STRIDE, MEMORY, REGISTER
+
+CHUNK_STEPS = 1 << 15
+REMEMBERED_ADDRESSES = 1 << 13
+
+# Two byte streams, by host address: each difference's length, and its bytes. Both have a word to spare at the end.
+STREAMS = np.dtype([("lengths", "i8"), ("differences", "i8")])
+
+
+@inlined
+def sign_extend(value: int, size: int) -> int:
+    spare = 64 - 8 * size
+    return (value << spare) >> spare
+
+
+@inlined
+def put(streams: Record, value: int, predicted: int, size: int) -> None:
+    difference = sign_extend(value - predicted, size)
+    folded = (difference << 1) ^ (difference >> 63)
+    length = (71 - leading_zeros(folded)) >> 3
+    store_word(streams.lengths, length)
+    store_word(streams.differences, folded)
+    streams.lengths += 1
+    streams.differences += length
+
+
+@inlined
+def take(streams: Record, predicted: int, size: int) -> int:
+    length = load_word(streams.lengths) & 0xF
+    folded = load_word(streams.differences) & low_bytes(length)
+    streams.lengths += 1
+    streams.differences += length
+    return (predicted + (shift_right(folded, 1) ^ -(folded & 1))) & low_bytes(size)
+
+
+@inlined
+def memory_address(lane: Record, registers: Record) -> int:
+    index = registers[lane.index] & low_bytes(lane.index_size)
+    if lane.scale:
+        index *= lane.scale
+    else:
+        index = (sign_extend(index, lane.index_size) >> 3) & -np.int64(lane.size)
+    offset = registers[lane.base] + index + lane.displacement
+    return (registers[lane.segment] + offset) & low_bytes(lane.address_size)
+
+
+@inlined
+def locate(lane: Record, registers: Record) -> int:
+    """The word or the address that a lane stands for, given the registers before its step."""
+    if lane.place == REGISTER:
+        return np.int64(lane.word)  # type: ignore[return-value]
+    if lane.place == MEMORY:
+        return memory_address(lane, registers)
+    top = registers[lane.base] >> 11
+    return lane.word + 2 * ((top + lane.displacement) & 7)
+
+
+@inlined
+def memory_slot(address: int) -> int:
+    """Where the last value seen at an address is remembered."""
+    return ((address >> 2) ^ (address << 11)) & (REMEMBERED_ADDRESSES - 1)
+
+
+@inlined
+def predict(lane: Record, before: int, source: int, history: int) -> int:
+    """The value that a lane is likely to be given. `history` is what `learn` returned at its last write."""
+    if lane.predictor == FROM_SOURCE:
+        return source
+    return history + (before >> lane.shift if lane.predictor == FROM_STRIDE else 0)
+
+
+@inlined
+def learn(lane: Record, before: int, value: int) -> int:
+    return value - (before >> lane.shift if lane.predictor == FROM_STRIDE else 0)

@@ -1,0 +1,43 @@
+"""What a trace says about its run as a whole."""
+
+from typing import NamedTuple
+
+from tracer.process import Ending, Launch, Mapping
+
+
+class Scope(NamedTuple):
+    """Which steps have their operands recorded. Every step has its instruction recorded."""
+
+    functions: tuple[str, ...] = ()  # none means all
+    first_step: int = 0
+    end_step: int | None = None
+
+
+class Injected(NamedTuple):
+    """One fault of a trial."""
+
+    fault: str
+    step: int | None  # its activation; None if it never took effect
+    effect: str  # "`mov eax, ebx` became `or eax, ebx`"
+    model: str
+
+
+class Trial(NamedTuple):
+    """What `inject` did, and how it judged the run."""
+
+    faults: tuple[Injected, ...]
+    activation: int | None
+    outcome: str
+    detail: str
+
+
+class Summary(NamedTuple):
+    launch: Launch
+    program_digest: str  # SHA-256 of the executable
+    steps: int
+    ending: Ending
+    code_mappings: tuple[Mapping, ...]  # every executable mapping of a file that the run ever had
+    peak_mapped: int  # bytes
+    pages_written: int
+    scope: Scope
+    trial: Trial | None  # None for a golden run

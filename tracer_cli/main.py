@@ -1,0 +1,61 @@
+"""The `tracer` command: finds the subcommand, and turns errors into messages and exit statuses."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from tracer.errors import BadInput, Failure
+from tracer_cli.terminal import printable
+
+# Each is a module of `tracer_cli.commands` with a `command`, which imports what is slow only when it runs.
+COMMANDS = ["record", "show", "maps", "inject", "diff"]
+BAD_INPUT, FAILURE, INTERRUPTED = 2, 3, 130
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"tracer_cli.commands.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="fault-tracer")
+def tracer() -> None:
+    """Inject faults into an unmodified executable, and see where the errors go."""
+
+
+def _fail(message: object, status: int) -> int:
+    print(f"tracer: {printable(str(message))}", file=sys.stderr)
+    return status
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        with tracer.make_context("tracer", arguments) as context:
+            tracer.invoke(context)
+        sys.stdout.flush()
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.ClickException as error:
+        error.show()
+        return BAD_INPUT
+    except BadInput as error:
+        return _fail(error, BAD_INPUT)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (Failure, OSError, MemoryError) as error:
+        return _fail(error, FAILURE)
+    except KeyboardInterrupt:
+        return _fail("interrupted", INTERRUPTED)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        return _fail("this is a bug in tracer: please report it, with the lines above", FAILURE)
+    return 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
