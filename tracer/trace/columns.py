@@ -45,11 +45,9 @@ def take(streams: Record, predicted: int, size: int) -> int:
 @inlined
 def memory_address(lane: Record, registers: Record) -> int:
     index = registers[lane.index] & low_bytes(lane.index_size)
-    if lane.scale:
-        index *= lane.scale
-    else:
-        index = (sign_extend(index, lane.index_size) >> 3) & -np.int64(lane.size)
-    offset = registers[lane.base] + index + lane.displacement
+    offset = registers[lane.base] + index * lane.scale + lane.displacement
+    if lane.bit_offset:
+        offset += (sign_extend(registers[lane.bit_offset], lane.size) >> 3) & -np.int64(lane.size)
     return (registers[lane.segment] + offset) & low_bytes(lane.address_size)
 
 

@@ -25,6 +25,7 @@ INSTRUCTION = np.dtype(
         ("address", "i8"),
         ("encoding", "u1", 16),
         ("first_lane", "i4"),
+        ("described", "i4"),  # the instruction that has the lanes: itself, unless it is bare
         ("lanes", "u2"),
         ("size", "u1"),  # 0 for a fetch that faulted
         ("flow", "u1"),
@@ -58,9 +59,10 @@ LANE = np.dtype(
         ("base", "u1"),  # stacked: the status word that holds the top
         ("index", "u1"),
         ("segment", "u1"),
-        ("scale", "u1"),  # 0 makes the index a signed bit offset, counted in units of `size`
+        ("scale", "u1"),
         ("index_size", "u1"),
         ("address_size", "u1"),
+        ("bit_offset", "u1"),  # a word that holds a signed bit number, which moves the address in units of `size`
         ("predictor", "u1"),
         ("source", "u1"),  # the lane of this instruction that a copy takes its value from
     ],

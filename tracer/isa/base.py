@@ -1,0 +1,129 @@
+"""What the rest of the project may ask of an instruction set."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from tracer.kernel.guest import Guest
+from tracer.process import Cause
+from tracer.trace.tables import FROM_LAST, NEXT, REGISTER, ZERO_WORD
+
+LONGEST_INSTRUCTION = 15
+
+# What must happen in place of, or before, handing an instruction to the emulator.
+PLAIN = 0
+ALIGNED = 1  # its memory operand must be aligned
+MASKING = 2  # it loads the x87 control word, which must leave every exception masked
+STEPPED = 3  # the emulator is right only when it runs this one by itself
+RAISES = 4  # it always ends in a signal
+EMULATED = 5  # `Isa.emulate` runs it
+CALLS_KERNEL = 6
+DETECTS = 7  # the user named its address
+
+DS, ES, FS, GS, SS = (1 << n for n in range(5))
+X87_UNKNOWN = 99  # as a change of depth: the instruction rewrites the whole stack's tags
+
+
+class Register(NamedTuple):
+    """`size` bytes, from bit `shift` of a word. Past eight bytes it goes on in the next word."""
+
+    word: int
+    shift: int
+    size: int
+
+
+class Screening(NamedTuple):
+    """The little that must be known of an instruction before it may run."""
+
+    flow: int = NEXT
+    hazard: int = PLAIN
+    signal: int = 0
+    cause: int = Cause.NONE
+    segments: int = 0  # those that it reaches memory through
+    x87_full: int = 0  # bit n: st(n) must hold a value
+    x87_pushes: int = 0  # less its pops
+    count_size: int = 0  # of a repeated instruction's count register
+
+
+class Lane(NamedTuple):
+    """One row of `tracer.trace.tables.LANE`, with its name as text."""
+
+    reads: int = 0
+    writes: int = 0
+    undefined: int = 0
+    keeps: int = 0
+    displacement: int = 0
+    name: str = "mem"
+    operand: int = 0
+    place: int = REGISTER
+    word: int = 0
+    shift: int = 0
+    size: int = 0
+    stored: int = 0
+    addressing: bool = False
+    explicit: bool = False
+    bookkeeping: bool = False
+    base: int = ZERO_WORD
+    index: int = ZERO_WORD
+    segment: int = ZERO_WORD
+    scale: int = 1
+    index_size: int = 8
+    address_size: int = 8
+    bit_offset: int = ZERO_WORD
+    predictor: int = FROM_LAST
+    source: int = 0
+
+
+class Trap(Exception):
+    """An emulated instruction raises a signal."""
+
+    def __init__(self, signal: int, cause: Cause, address: int | None = None) -> None:
+        self.signal, self.cause, self.address = signal, cause, address
+
+
+class Unsupported(Exception):
+    """A real processor would run the instruction, and we cannot."""
+
+
+class Processor(Guest, Protocol):
+    def descriptor(self, selector: int) -> int:
+        """The descriptor that a selector names, or 0."""
+
+
+class Isa(Protocol):
+    name: str
+    pointer_size: int
+    word_names: list[str]  # "" for a word that is not in use; both words of a wide register have its name
+    stack_word: int
+    flags_word: int
+    status_flags: int  # the bits of the flags that arithmetic sets
+    count_word: int
+    pc_word: int  # faults may name it; traces leave it zero
+    result_word: int
+    number_word: int
+    argument_words: tuple[int, ...]  # of a system call
+    control_words: tuple[int, ...]  # instructions depend on these without having a lane for them
+    dwarf_registers: dict[int, str]
+    unsafe_code: bytes  # a regular expression, as a look-ahead, for what the emulator must never translate
+
+    def register(self, name: str) -> Register:
+        """Raises KeyError for an unknown name."""
+
+    def register_lanes(self, name: str) -> list[Lane]:
+        """As `register`, and also for registers whose word depends on the state."""
+
+    def text(self, encoding: bytes, address: int) -> str: ...
+
+    def screen(self, code: bytes) -> Iterator[tuple[bytes, Screening]]:
+        """Each instruction's encoding and screening, to the end of the basic block or of the whole instructions."""
+
+    def lanes(self, encoding: bytes, address: int, idle: bool = False) -> tuple[Lane, ...]:
+        """`idle` asks for a repeated instruction with a count of zero."""
+
+    def same_meaning(self, first: bytes, second: bytes) -> bool:
+        """Whether two encodings of one length are the same instruction."""
+
+    def fields(self, encoding: bytes) -> list[str]:
+        """The field that each bit of an encoding belongs to."""
+
+    def emulate(self, encoding: bytes, address: int, processor: Processor) -> None:
+        """Run an EMULATED instruction, or one that the emulator refused. May raise Trap or Unsupported."""

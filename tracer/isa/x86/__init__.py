@@ -1,0 +1,95 @@
+"""IA-32 and x86-64."""
+
+from collections.abc import Iterator
+
+import iced_x86 as iced
+
+from tracer.isa.base import RAISES, Lane, Processor, Register, Screening
+from tracer.isa.x86 import registers as reg
+from tracer.isa.x86.decoding import decode, decoder
+from tracer.isa.x86.emulate import Emulation
+from tracer.isa.x86.fields import fields
+from tracer.isa.x86.operands import Operands, register_operand
+from tracer.isa.x86.screen import Screener
+from tracer.trace.tables import NEXT
+
+
+def _formatter() -> iced.Formatter:
+    formatter = iced.Formatter(iced.FormatterSyntax.INTEL)
+    formatter.hex_prefix, formatter.hex_suffix, formatter.uppercase_hex = "0x", "", False
+    formatter.space_after_operand_separator = True
+    formatter.branch_leading_zeros = formatter.show_branch_size = False
+    return formatter
+
+
+class X86:
+    """See `tracer.isa.base.Isa`."""
+
+    stack_word, flags_word, count_word, pc_word = reg.SP, reg.FLAGS, reg.CX, reg.PC
+    result_word = number_word = reg.AX
+    status_flags = reg.STATUS_FLAGS
+    control_words: tuple[int, ...] = (reg.FS_BASE, reg.GS_BASE, reg.FPCW, reg.FPTAG, reg.MXCSR, *reg.SEGMENTS.values())
+    # LOCK before the register form of a bit test aborts the emulator's translator, and with it our process.
+    unsafe_code = (
+        rb"\xf0(?=[\x26\x2e\x36\x3e\x40-\x4f\x64-\x67\xf0\xf2\xf3]{0,12}\x0f[\xa3\xab\xb3\xba\xbb][\xc0-\xff])"
+    )
+
+    def __init__(self, bits: int) -> None:
+        self._bits = bits
+        self.name = "x86-64" if bits == 64 else "ia32"
+        self.pointer_size = bits // 8
+        self.word_names = reg.word_names(bits)
+        self.dwarf_registers = reg.dwarf_registers(bits)
+        self.argument_words: tuple[int, ...] = (
+            (reg.DI, reg.SI, reg.DX, reg.R10, reg.R8, reg.R9)
+            if bits == 64
+            else (reg.BX, reg.CX, reg.DX, reg.SI, reg.DI, reg.BP)
+        )
+        self._named = reg.all_registers(bits)
+        self._formatter = _formatter()
+        self._screener = Screener(bits)
+        self._lanes: dict[bytes, tuple[Lane, ...]] = {}
+
+    def register(self, name: str) -> Register:
+        return self._named[name]
+
+    def register_lanes(self, name: str) -> list[Lane]:
+        return register_operand(name, self._named).lanes()
+
+    def text(self, encoding: bytes, address: int) -> str:
+        return self._formatter.format(decode(self._bits, encoding, address)) if encoding else "(cannot be fetched)"
+
+    def screen(self, code: bytes) -> Iterator[tuple[bytes, Screening]]:
+        reader = decoder(self._bits, code)
+        for instruction in reader:
+            if instruction.is_invalid and reader.last_error == iced.DecoderError.NO_MORE_BYTES:
+                return
+            screening = self._screener(instruction)
+            yield code[instruction.ip : instruction.next_ip], screening
+            if screening.flow != NEXT or screening.hazard == RAISES:
+                return
+
+    def lanes(self, encoding: bytes, address: int, idle: bool = False) -> tuple[Lane, ...]:
+        lanes = self._lanes.get(encoding)
+        if lanes is None:
+            instruction = decode(self._bits, encoding, address)
+            lanes = Operands(instruction, self._bits, self._named).lanes()
+            if not instruction.is_ip_rel_memory_operand:
+                self._lanes[encoding] = lanes
+        if idle:
+            return tuple(lane._replace(writes=0, operand=0) for lane in lanes if lane.word == reg.CX)
+        return lanes
+
+    def same_meaning(self, first: bytes, second: bytes) -> bool:
+        one, other = decode(self._bits, first), decode(self._bits, second)
+        if one.mnemonic != other.mnemonic or one.len != other.len or one.is_invalid:
+            return False
+        if other.memory_index == iced.Register.NONE:
+            other.memory_index_scale = one.memory_index_scale
+        return one == other
+
+    def fields(self, encoding: bytes) -> list[str]:
+        return fields(self._bits, encoding)
+
+    def emulate(self, encoding: bytes, address: int, processor: Processor) -> None:
+        Emulation(decode(self._bits, encoding, address), self._bits, processor).run()
