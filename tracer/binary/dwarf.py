@@ -1,0 +1,193 @@
+"""One file's compilation units and the functions in them, at link-time addresses. A unit is parsed when it is used."""
+
+import posixpath
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from elftools.common.exceptions import DWARFError, ELFError
+from elftools.construct import ConstructError
+from elftools.elf.elffile import ELFFile
+
+from tracer.binary.lines import LineTable, file_table
+from tracer.binary.names import Name, demangle
+from tracer.errors import BadInput
+
+Die = Any  # pyelftools' debugging information entry
+Range = tuple[int, int]  # a start and an end
+
+INLINED = "DW_TAG_inlined_subroutine"
+FUNCTION_TAGS = ("DW_TAG_subprogram", INLINED)
+_SCOPE_TAGS = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type")
+_RUST_LIBRARY = re.compile(r"^/rustc/[0-9a-f]{40}/|^/rust/deps/|/lib/rustlib/src/rust/")
+_C_LIBRARY = re.compile(r"/(musl|glibc)-\d[\d.]*/|(^|/)crt/(\w+/)?(S|r)?crt[1in]\.[cs]$|(^|/)sysdeps/")
+
+
+def declarations(die: Die) -> Iterator[Die]:
+    """The entry, and those that it completes or is a copy of."""
+    yield die
+    for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
+        if link in die.attributes:
+            yield from declarations(die.get_DIE_from_attribute(link))
+
+
+def holder(die: Die, attribute: str) -> Die | None:
+    """The entry that gives this one the attribute."""
+    return next((entry for entry in declarations(die) if attribute in entry.attributes), None)
+
+
+def value(die: Die, attribute: str, default: Any = None) -> Any:
+    entry = holder(die, attribute)
+    return default if entry is None else entry.attributes[attribute].value
+
+
+def text(die: Die, attribute: str = "DW_AT_name") -> str:
+    found = value(die, attribute)
+    return found.decode(errors="surrogateescape") if isinstance(found, bytes) else ""
+
+
+def qualified_name(die: Die) -> str:
+    """Its name, after those of the namespaces and classes that it was declared in."""
+    *_, declaration = declarations(die)
+    names, scope = [text(die)], declaration.get_parent()
+    while scope is not None and scope.tag in _SCOPE_TAGS:
+        names.append(text(scope))
+        scope = scope.get_parent()
+    return "::".join(filter(None, reversed(names)))
+
+
+def function_name(die: Die) -> Name:
+    mangled = text(die, "DW_AT_linkage_name")
+    return demangle(mangled if mangled.startswith(("_Z", "_R")) else qualified_name(die))
+
+
+def absolute_entries(entries: list[Any], die: Die) -> Iterator[tuple[int, int, Any]]:
+    """The start and end of each entry of a range list or a location list, and the entry."""
+    base = value(die.cu.get_top_DIE(), "DW_AT_low_pc", 0)
+    for entry in entries:
+        if hasattr(entry, "base_address"):
+            base = entry.base_address
+        elif hasattr(entry, "begin_offset"):
+            offset = 0 if entry.is_absolute else base
+            yield offset + entry.begin_offset, offset + entry.end_offset, entry
+
+
+class Function(NamedTuple):
+    """A function's own code, or one inlined copy of it."""
+
+    name: Name
+    path: str  # where it is declared
+    ranges: list[Range]
+    inlined: bool
+
+
+class Unit:
+    """A compilation unit."""
+
+    def __init__(self, debug: "DebugInfo", unit: Any) -> None:
+        self._debug, self._unit = debug, unit
+        self.die: Die = unit.get_top_DIE()
+        self.is_rust = "rustc" in text(self.die, "DW_AT_producer")
+        name = text(self.die).partition("/@/")[0]  # rustc appends the name of a code generation unit
+        self.path = posixpath.normpath(posixpath.join(text(self.die, "DW_AT_comp_dir"), name))
+        self.ranges = debug.ranges(self.die)
+
+    @property
+    def is_runtime(self) -> bool:
+        """Whether it came with the toolchain. Debian's musl has relative paths, but musl's own compiler options."""
+        options = text(self.die, "DW_AT_producer").split()
+        is_musl = self.path.startswith(("src/", "ldso/")) and {"-ffreestanding", "-frounding-math"} <= set(options)
+        return is_musl or is_runtime_source(self.path) or bool(_C_LIBRARY.search(self.path))
+
+    @cached_property
+    def _line_program(self) -> Any:
+        return self._unit.dwarfinfo.line_program_for_CU(self._unit)
+
+    @cached_property
+    def files(self) -> dict[int, str]:
+        with self._debug.parsing():
+            return file_table(self._line_program, text(self.die, "DW_AT_comp_dir"))
+
+    @cached_property
+    def lines(self) -> LineTable:
+        with self._debug.parsing():
+            return LineTable(self._line_program, self.files, self._debug.is_code)
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        with self._debug.parsing():
+            dies = (die for die in self._unit.iter_DIEs() if die.tag in FUNCTION_TAGS)
+            placed = ((die, self._debug.ranges(die)) for die in dies)
+            return [
+                Function(function_name(die), self._debug.source(die), ranges, die.tag == INLINED)
+                for die, ranges in placed
+                if ranges
+            ]
+
+
+def is_runtime_source(path: str) -> bool:
+    """Whether the file is Rust's standard library, whose generic functions are compiled into the user's units."""
+    return bool(_RUST_LIBRARY.search(path))
+
+
+class DebugInfo:
+    def __init__(self, path: str, elf: ELFFile, is_code: Callable[[int], bool]) -> None:
+        self._path, self._elf = path, elf
+        self.is_code = is_code  # the linker leaves what it discards at address 0 or so
+
+    @contextmanager
+    def parsing(self) -> Iterator[None]:
+        """pyelftools meets bad data with all kinds of error."""
+        try:
+            yield
+        except (DWARFError, ELFError, ConstructError, LookupError, AssertionError, ValueError, RecursionError) as error:
+            raise BadInput(
+                f"cannot read the debug information of {self._path} ({error!r:.80}): build it again, or strip it"
+            ) from error
+
+    @cached_property
+    def dwarf(self) -> Any:
+        # Links to other debug files are not followed: a trace must mean the same on every machine.
+        return self._elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+
+    @cached_property
+    def _units(self) -> dict[int, Unit]:
+        with self.parsing():
+            units = self.dwarf.iter_CUs() if self._elf.has_dwarf_info(strict=True) else ()
+            return {unit.cu_offset: Unit(self, unit) for unit in units}
+
+    @property
+    def units(self) -> list[Unit]:
+        return list(self._units.values())
+
+    @cached_property
+    def own_units(self) -> list[Unit]:
+        return [unit for unit in self.units if not unit.is_runtime]
+
+    @cached_property
+    def _spans(self) -> list[tuple[Range, Unit]]:
+        return sorted(((span, unit) for unit in self.units for span in unit.ranges), key=lambda pair: pair[0])
+
+    def unit_at(self, address: int) -> Unit | None:
+        following = bisect_right(self._spans, address, key=lambda pair: pair[0][0])
+        return next((unit for (_, end), unit in self._spans[following - 1 : following] if address < end), None)
+
+    def source(self, die: Die) -> str:
+        """The file that declares the entry."""
+        entry = holder(die, "DW_AT_decl_file")
+        unit = entry and self._units.get(entry.cu.cu_offset)
+        return unit.files.get(value(entry, "DW_AT_decl_file"), "") if unit else ""
+
+    def ranges(self, die: Die) -> list[Range]:
+        """The code of a unit, function or block."""
+        attributes, spans = die.attributes, []
+        if "DW_AT_ranges" in attributes:
+            entries = self.dwarf.range_lists().get_range_list_at_offset(attributes["DW_AT_ranges"].value, die.cu)
+            spans = [(start, end) for start, end, _ in absolute_entries(entries, die)]
+        elif "DW_AT_low_pc" in attributes and "DW_AT_high_pc" in attributes:
+            low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
+            spans = [(low, high.value if high.form.startswith("DW_FORM_addr") else low + high.value)]
+        return [(start, end) for start, end in spans if start < end and self.is_code(start)]

@@ -1,0 +1,68 @@
+"""One compilation unit's line table, at link-time addresses."""
+
+import posixpath
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+
+class SourceLine(NamedTuple):
+    path: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{posixpath.basename(self.path)}:{self.line}"
+
+
+class Row(NamedTuple):
+    """Code that came from one line. It is empty where the next row starts at the same address."""
+
+    start: int
+    end: int
+    source: SourceLine
+    is_statement: bool
+
+
+def file_table(program: Any, directory: str) -> dict[int, str]:
+    """The path for each file number. DWARF 5 counts from 0, and lists the unit's directory itself."""
+    if program is None:
+        return {}
+    first = 0 if program["version"] >= 5 else 1
+    folders = [""] * first + [_decode(folder) for folder in program["include_directory"]]
+    return {
+        number: posixpath.normpath(
+            posixpath.join(directory, folders[file.dir_index] if file.dir_index else "", _decode(file.name))
+        )
+        for number, file in enumerate(program["file_entry"], first)
+    }
+
+
+def _decode(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def _sequences(program: Any) -> Iterator[list[Any]]:
+    states = []
+    for entry in program.get_entries() if program else ():
+        if entry.state is not None:
+            states.append(entry.state)
+            if entry.state.end_sequence:
+                yield states
+                states = []
+
+
+class LineTable:
+    def __init__(self, program: Any, files: dict[int, str], is_code: Callable[[int], bool]) -> None:
+        self.rows = [
+            Row(state.address, following.address, SourceLine(files[state.file], state.line), bool(state.is_stmt))
+            for states in _sequences(program)
+            if is_code(states[0].address)
+            for state, following in pairwise(states)
+            if state.line and state.address < states[-1].address
+        ]
+        self._spans = sorted(row for row in self.rows if row.start < row.end)
+
+    def at(self, address: int) -> SourceLine | None:
+        following = bisect_right(self._spans, address, key=lambda row: row.start)
+        return next((row.source for row in self._spans[following - 1 : following] if address < row.end), None)

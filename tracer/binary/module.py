@@ -1,0 +1,95 @@
+"""An executable or library as it lies in a process. The three kinds of address are converted here, and only here.
+
+- A *link-time* address is what the file's symbols and DWARF say.
+- A *run-time* address is where that lies in the process. Plain "address" means this, outside this package.
+- A *file offset* is where its byte lies in the file.
+"""
+
+import io
+import posixpath
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.constants import P_FLAGS, SH_FLAGS
+from elftools.elf.elffile import ELFFile
+
+from tracer.binary.dwarf import DebugInfo, Range
+from tracer.binary.symbols import SymbolTable
+from tracer.process import PAGE, Mapping
+
+
+class _Segment(NamedTuple):
+    start: int  # link-time
+    offset: int
+    file_size: int
+    memory_size: int
+    executable: bool
+
+
+class Module:
+    def __init__(self, mapping: Mapping, data: bytes) -> None:
+        """The module that one executable mapping is part of. Raises ELFError if it maps no code of an ELF file."""
+        self.path, self.name = mapping.name, posixpath.basename(mapping.name)
+        self.elf = ELFFile(io.BytesIO(data))
+        self._segments = [
+            _Segment(s["p_vaddr"], s["p_offset"], s["p_filesz"], s["p_memsz"], bool(s["p_flags"] & P_FLAGS.PF_X))
+            for s in self.program_headers
+            if s["p_type"] == "PT_LOAD"
+        ]
+        mapped = [s for s in self._segments if s.executable and -PAGE < mapping.offset - s.offset < s.file_size]
+        if not mapped:
+            raise ELFError("not a mapping of code")
+        self._bias = (mapping.start - mapping.offset) - (mapped[0].start - mapped[0].offset)
+        self.start = self.run_time(min(s.start for s in self._segments) & -PAGE)
+        self.end = self.run_time(max(s.start + s.memory_size for s in self._segments) + PAGE - 1 & -PAGE)
+        self.debug = DebugInfo(self.path, self.elf, self._is_code)
+
+    def __repr__(self) -> str:
+        return f"<Module {self.path} at {self.start:#x}>"
+
+    def run_time(self, link_time: int) -> int:
+        return link_time + self._bias
+
+    def link_time(self, run_time: int) -> int:
+        return run_time - self._bias
+
+    def run_time_ranges(self, link_time: Iterable[Range]) -> list[Range]:
+        return [(self.run_time(start), self.run_time(end)) for start, end in link_time]
+
+    def file_offset(self, run_time: int) -> int | None:
+        """None where the file has no byte for the address, as in `.bss`."""
+        address = self.link_time(run_time)
+        return next(
+            (s.offset + address - s.start for s in self._segments if 0 <= address - s.start < s.file_size), None
+        )
+
+    @cached_property
+    def program_headers(self) -> list[Any]:
+        return [segment.header for segment in self.elf.iter_segments()]
+
+    @cached_property
+    def _sections(self) -> list[Any]:
+        try:
+            return list(self.elf.iter_sections())
+        except ELFError:  # Linux never reads them, so a program runs with any
+            return []
+
+    @cached_property
+    def symbols(self) -> SymbolTable:
+        return SymbolTable(self.elf, self._sections)
+
+    @cached_property
+    def code(self) -> list[Range]:
+        """All of its code, at link-time addresses."""
+        sections = [s for s in self._sections if s["sh_flags"] & SH_FLAGS.SHF_EXECINSTR]
+        segments = [(s.start, s.start + s.file_size) for s in self._segments if s.executable]
+        return [(s["sh_addr"], s["sh_addr"] + s["sh_size"]) for s in sections] or segments
+
+    def _is_code(self, link_time: int) -> bool:
+        return any(start <= link_time < end for start, end in self.code)
+
+    def is_called(self, name: str) -> bool:
+        """Whether a user may mean it by this name: its path, or "libc.so.6", "libc.so" or "libc"."""
+        return name in (self.path, self.name) or (".so" in self.name and self.name.startswith(name + "."))

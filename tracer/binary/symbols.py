@@ -1,0 +1,179 @@
+"""One file's symbols, at link-time addresses. The tables are read with NumPy, and a name only when it is asked for."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+from numpy.typing import NDArray
+
+from tracer.binary.names import STUB, Name, demangle
+
+_LAYOUTS = {
+    32: [("name", "<u4"), ("value", "<u4"), ("size", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2")],
+    64: [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2"), ("value", "<u8"), ("size", "<u8")],
+}
+_NOTYPE, _OBJECT, _FUNC, _FILE, _IFUNC = 0, 1, 2, 4, 10
+_LOCAL = 0
+_HIDDEN_VERSION = 0x8000
+
+
+class Symbol(NamedTuple):
+    linker_name: str
+    start: int
+    size: int
+    is_code: bool
+    file: str = ""  # the source file of a static symbol
+    indirect: bool = False  # an IFUNC: its code only chooses the function that is called
+    superseded: bool = False  # an old version, kept for old programs
+
+    @property
+    def name(self) -> Name:
+        return demangle(self.linker_name)
+
+
+class _Cover:
+    """Finds the symbols that hold an address, among some that may nest or coincide."""
+
+    def __init__(self, rows: NDArray[np.intp], starts: NDArray[np.uint64], sizes: NDArray[np.uint64]) -> None:
+        self._rows = rows[np.argsort(starts[rows], kind="stable")]
+        self._starts = starts[self._rows]
+        self._ends = self._starts + sizes[self._rows]
+        self._reach = np.maximum.accumulate(self._ends)
+
+    def innermost(self, address: int) -> list[int]:
+        if not 0 <= address < 1 << 64:
+            return []
+        at = np.uint64(address)
+        first, end = self._reach.searchsorted(at, "right"), self._starts.searchsorted(at, "right")
+        holding = [n for n in range(first, end) if at < self._ends[n]]
+        return [int(self._rows[n]) for n in holding if self._starts[n] == self._starts[holding[-1]]]
+
+
+class SymbolTable:
+    """`.symtab`, or in a stripped file `.dynsym`, and the stubs of the procedure linkage table."""
+
+    def __init__(self, elf: ELFFile, sections: list[Any]) -> None:
+        self._elf, self._sections = elf, sections
+        by_type = {section["sh_type"]: section for section in sections}
+        table = by_type.get("SHT_SYMTAB", by_type.get("SHT_DYNSYM"))
+        self._table, self._strings = self._read(table)
+        self._superseded = np.zeros(len(self._table), bool)
+        if "SHT_SYMTAB" not in by_type and "SHT_GNU_versym" in by_type:
+            self._superseded = np.frombuffer(by_type["SHT_GNU_versym"].data(), "<u2") >= _HIDDEN_VERSION
+
+        self._kinds = self._table["info"] & 0xF
+        self._files = np.flatnonzero(self._kinds == _FILE)
+        self._starts, self._sizes = self._table["value"].astype(np.uint64), self._table["size"].astype(np.uint64)
+        named = (self._table["name"] != 0) & np.isin(self._kinds, (_NOTYPE, _OBJECT, _FUNC, _IFUNC))
+        self._is_code = named & self._in_sections(SH_FLAGS.SHF_EXECINSTR) & (self._kinds != _OBJECT)
+        self._is_data = named & self._in_sections(SH_FLAGS.SHF_ALLOC) & ~self._is_code
+        if "SHT_SYMTAB" in by_type:
+            self._size_labels()
+        self._code = _Cover(np.flatnonzero(self._is_code), self._starts, self._sizes)
+        self._data = _Cover(np.flatnonzero(self._is_data), self._starts, self._sizes)
+
+    def _read(self, table: Any) -> tuple[NDArray[Any], bytes]:
+        layout = np.dtype(_LAYOUTS[self._elf.elfclass])
+        if table is None:
+            return np.zeros(0, layout), b""
+        return np.frombuffer(table.data(), layout), self._sections[table["sh_link"]].data()
+
+    def _in_sections(self, flag: int) -> NDArray[np.bool_]:
+        return np.isin(self._table["section"], [n for n, s in enumerate(self._sections) if s["sh_flags"] & flag])
+
+    def _size_labels(self) -> None:
+        """Assembly gives no sizes. A label outside any sized function reaches to the next, or to its section's end."""
+        sized = _Cover(np.flatnonzero(self._is_code & (self._sizes > 0)), self._starts, self._sizes)
+        boundaries = np.unique(self._starts[self._is_code])
+        for row in np.flatnonzero(self._is_code & (self._sizes == 0)):
+            start, section = self._starts[row], self._sections[self._table["section"][row]]
+            if not sized.innermost(int(start)):
+                following = boundaries[boundaries.searchsorted(start, "right") :][:1].tolist()
+                self._sizes[row] = max(min([*following, section["sh_addr"] + section["sh_size"]]) - int(start), 0)
+
+    def _symbol(self, row: int) -> Symbol:
+        entry = self._table[row]
+        name, _, version = _string(self._strings, entry["name"]).partition("@")
+        files_before = self._files.searchsorted(row) if entry["info"] >> 4 == _LOCAL else 0
+        return Symbol(
+            name,
+            int(self._starts[row]),
+            int(self._sizes[row]),
+            bool(self._is_code[row]),
+            _string(self._strings, self._table["name"][self._files[files_before - 1]]) if files_before else "",
+            bool(self._kinds[row] == _IFUNC),
+            bool(self._superseded[row]) or (bool(self._is_code[row]) and version[:1] not in ("", "@")),
+        )
+
+    def _best(self, rows: list[int]) -> Symbol | None:
+        """Of several names for one thing, the one that a programmer would know: `printf`, not `_IO_printf`."""
+
+        def obscurity(symbol: Symbol) -> tuple[bool, int, int, str]:
+            name = symbol.linker_name
+            return symbol.superseded, len(name) - len(name.lstrip("_")), len(name), name
+
+        return min(map(self._symbol, rows), key=obscurity, default=None)
+
+    def function_at(self, address: int) -> Symbol | None:
+        stubs = (stub for stub in self._stubs if 0 <= address - stub.start < stub.size)
+        return self._best(self._code.innermost(address)) or next(stubs, None)
+
+    def data_at(self, address: int) -> Symbol | None:
+        return self._best(self._data.innermost(address))
+
+    @cached_property
+    def _stubs(self) -> list[Symbol]:
+        """Stubs are all one size, and lie in the order of their slots in the global offset table."""
+        by_name = {section.name: section for section in self._sections}
+        relocations = by_name.get(".rela.plt", by_name.get(".rel.plt"))
+        stubs, headers = (by_name[".plt.sec"], 0) if ".plt.sec" in by_name else (by_name.get(".plt"), 1)
+        if relocations is None or stubs is None or self._sections[relocations["sh_link"]]["sh_type"] != "SHT_DYNSYM":
+            return []
+        table, strings = self._read(self._sections[relocations["sh_link"]])
+        slots = sorted((entry["r_offset"], entry["r_info_sym"]) for entry in relocations.iter_relocations())
+        size, spare = divmod(stubs["sh_size"], len(slots) + headers or 1)
+        return [
+            Symbol(_string(strings, table["name"][row]) + STUB, stubs["sh_addr"] + size * n, size, is_code=True)
+            for n, (_, row) in enumerate(slots, headers)
+            if row and not spare
+        ]
+
+    @cached_property
+    def all(self) -> list[Symbol]:
+        return [*map(self._symbol, np.flatnonzero(self._is_code | self._is_data).tolist()), *self._stubs]
+
+    @cached_property
+    def by_spelling(self) -> dict[str, list[Symbol]]:
+        """Under a function's name are its parts too."""
+        index = defaultdict(list)
+        for symbol in self.all:
+            name = symbol.name
+            whole = set() if name.part == STUB else name.spellings()
+            for spelling in {symbol.linker_name, *whole, *(spelling + name.part for spelling in name.spellings())}:
+                index[spelling].append(symbol)
+        return dict(index)
+
+    @cached_property
+    def by_abbreviation(self) -> dict[str, list[Symbol]]:
+        index = defaultdict(list)
+        for symbol in self.all:
+            name = symbol.name
+            for abbreviation in () if name.part == STUB else name.abbreviations():
+                index[abbreviation].append(symbol)
+        return dict(index)
+
+    def readable(self, symbol: Symbol) -> str:
+        """Its name in the source, with parameters only where they tell overloads apart."""
+        name = symbol.name
+        overloaded = name.signature != name.short and any(
+            other.name.short == name.short and other.name.signature != name.signature
+            for other in self.by_spelling[name.short + name.part]
+        )
+        return (name.signature if overloaded else name.short) + name.part
+
+
+def _string(strings: bytes, offset: int) -> str:
+    return strings[offset : strings.find(0, offset)].decode(errors="surrogateescape")
