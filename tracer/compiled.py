@@ -83,6 +83,11 @@ def callback(signature: str) -> Callable[[Callable[..., Any]], Any]:
     return compile_now
 
 
+def layout(**fields: Any) -> np.dtype[Any]:
+    """A record type, laid out as C would."""
+    return np.dtype(list(fields.items()), align=True)
+
+
 def record_at(dtype: np.dtype[Any]) -> Any:
     """A compiled function that takes an address to the record of this type that lies there."""
     record = numba.from_dtype(dtype)
@@ -107,6 +112,13 @@ def _pointer(builder: Any, address: Any, bits: int) -> Any:
     return builder.inttoptr(address, ir.IntType(bits).as_pointer())
 
 
+def _load(bits: int) -> Any:
+    def generate(builder: Any, address: Any) -> Any:
+        return builder.zext(builder.load(_pointer(builder, address, bits), align=1), ir.IntType(64))
+
+    return _operation(types.int64, 1, generate)
+
+
 def _store(bits: int) -> Any:
     def generate(builder: Any, address: Any, value: Any) -> Any:
         builder.store(builder.trunc(value, ir.IntType(bits)), _pointer(builder, address, bits), align=1)
@@ -116,8 +128,9 @@ def _store(bits: int) -> Any:
 
 
 # Host memory by address, at any alignment.
-load_word = _operation(types.int64, 1, lambda b, address: b.load(_pointer(b, address, 64), align=1))
-load_byte = _operation(types.int64, 1, lambda b, address: b.zext(b.load(_pointer(b, address, 8)), ir.IntType(64)))
+load_word = _load(64)
+load_half_word = _load(32)
+load_byte = _load(8)
 store_word = _store(64)
 store_byte = _store(8)
 shift_right = _operation(types.int64, 2, lambda b, value, count: b.lshr(value, count))  # fills with zeros
@@ -125,11 +138,15 @@ leading_zeros = _operation(types.int64, 1, lambda b, value: b.ctlz(value, ir.Con
 
 
 @intrinsic
-def address_of(_typing: Any, record: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.ptrtoint(arguments[0], ir.IntType(64))
+def address_of(_typing: Any, data: Any) -> Any:
+    """The host address of a record, or of the first element of an array or buffer."""
 
-    return types.int64(record), generate
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        [value] = arguments
+        pointer = value if isinstance(data, types.Record) else context.make_array(data)(context, builder, value).data
+        return builder.ptrtoint(pointer, ir.IntType(64))
+
+    return types.int64(data), generate
 
 
 @inlined

@@ -1,16 +1,15 @@
 """The `tracer` command: finds the subcommand, and turns errors into messages and exit statuses."""
 
 import importlib
-import os
 import sys
 
 import click
 
 from tracer.errors import BadInput, Failure
-from tracer_cli.terminal import printable
+from tracer_cli.terminal import say, silence
 
 # Each is a module of `tracer_cli.commands` with a `command`, which imports what is slow only when it runs.
-COMMANDS = ["record", "show", "maps", "inject", "diff"]
+COMMANDS = ["record", "show", "maps", "inject", "diff", "campaign", "export", "report"]
 BAD_INPUT, FAILURE, INTERRUPTED = 2, 3, 130
 
 
@@ -29,7 +28,7 @@ def tracer() -> None:
 
 
 def _fail(message: object, status: int) -> int:
-    print(f"tracer: {printable(str(message))}", file=sys.stderr)
+    say(f"tracer: {message}")
     return status
 
 
@@ -45,8 +44,8 @@ def run(arguments: list[str]) -> int:
         return BAD_INPUT
     except BadInput as error:
         return _fail(error, BAD_INPUT)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:
+        silence(sys.stdout)
     except (Failure, OSError, MemoryError) as error:
         return _fail(error, FAILURE)
     except KeyboardInterrupt:

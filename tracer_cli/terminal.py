@@ -1,6 +1,30 @@
-"""Keeping text from a guest, a binary or a user from acting on the terminal."""
+"""Writing to the terminal."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import IO, Any
+
+from tracer.text import printable
 
 
-def printable(text: str) -> str:
-    """The text with control characters and undecodable bytes spelled as escapes."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def say(message: str) -> None:
+    """Messages go to stderr, and results to stdout."""
+    print(printable(message), file=sys.stderr)
+
+
+def silence(stream: IO[Any]) -> None:
+    """For a stream whose reader, such as `head`, has seen enough."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first column is text, and the others are numbers. Nothing is ever cut or wrapped."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    for name, *numbers in cells:
+        print("  ".join([name.ljust(first), *map(str.rjust, numbers, widths)]).rstrip())
+
+
+def some(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -102,6 +102,23 @@ class Program:
         unit = module.debug.unit_at(link_time)
         return unit.lines.at(link_time) if unit else None
 
+    def lines_in(self, selection: Selection) -> list[SourceLine]:
+        """The source lines that have code in a selection."""
+        lines = {
+            row.source
+            for module in self.modules
+            for unit in module.debug.units
+            if any(selection.overlaps(*span) for span in module.run_time_ranges(unit.ranges))
+            for row in unit.lines.rows
+            if row.start < row.end and selection.holds(module.run_time(row.start))
+        }
+        return sorted(lines)
+
+    def place(self, address: int) -> str:
+        """The address for a reader: "main+0x1c (sum.c:12)"."""
+        line = self.line_at(address)
+        return self.describe(address) + (f" ({line})" if line else "")
+
     def resolve(self, place: str) -> int:
         """The address of `0xADDRESS`, `symbol`, `symbol+OFFSET`, `file.c:LINE`, or what `describe` gives.
 

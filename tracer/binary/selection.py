@@ -1,6 +1,7 @@
 """Parts of a program's code: what its user wrote, and what `--target` names."""
 
 import posixpath
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -28,7 +29,11 @@ class Selection(NamedTuple):
         return np.array(self.ranges, np.int64).ravel().searchsorted(addresses, "right") % 2 == 1
 
     def holds(self, address: int) -> bool:
-        return any(start <= address < end for start, end in self.ranges)
+        return self.overlaps(address, address + 1)
+
+    def overlaps(self, start: int, end: int) -> bool:
+        following = bisect_left(self.ranges, (end,))
+        return following > 0 and self.ranges[following - 1][1] > start
 
 
 def merged(ranges: Iterable[Range]) -> list[Range]:

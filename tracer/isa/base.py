@@ -102,6 +102,7 @@ class Isa(Protocol):
     number_word: int
     argument_words: tuple[int, ...]  # of a system call
     control_words: tuple[int, ...]  # instructions depend on these without having a lane for them
+    register_names: frozenset[str]  # those that a fault may name
     dwarf_registers: dict[int, str]
     unsafe_code: bytes  # a regular expression, as a look-ahead, for what the emulator must never translate
 

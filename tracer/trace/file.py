@@ -5,6 +5,7 @@ Reading a step costs one chunk, wherever it lies. Nothing in a trace is ever exe
 
 import hashlib
 import os
+import stat
 import struct
 from collections import deque
 from collections.abc import Iterator
@@ -220,6 +221,11 @@ class Trace:
     def paths(self) -> list[str]:
         """The host paths that the run asked about."""
         return list(self._index["files"])
+
+    @property
+    def copied_files(self) -> list[str]:
+        """The host files whose contents the trace holds."""
+        return [path for path, file in self._index["files"].items() if file["data"] and stat.S_ISREG(file["mode"])]
 
     def file(self, path: str) -> HostFile:
         fields = self._index["files"][path]

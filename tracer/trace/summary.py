@@ -39,5 +39,7 @@ class Summary(NamedTuple):
     code_mappings: tuple[Mapping, ...]  # every executable mapping of a file that the run ever had
     peak_mapped: int  # bytes
     pages_written: int
+    bytes_written: int  # to files and pipes
+    faulted_steps: int
     scope: Scope
     trial: Trial | None  # None for a golden run

@@ -28,7 +28,7 @@ class X86:
     stack_word, flags_word, count_word, pc_word = reg.SP, reg.FLAGS, reg.CX, reg.PC
     result_word = number_word = reg.AX
     status_flags = reg.STATUS_FLAGS
-    control_words: tuple[int, ...] = (reg.FS_BASE, reg.GS_BASE, reg.FPCW, reg.FPTAG, reg.MXCSR, *reg.SEGMENTS.values())
+    control_words: tuple[int, ...] = (reg.FS_BASE, reg.GS_BASE, reg.FPCW, reg.FPSW, reg.FPTAG, reg.MXCSR, *reg.SEGMENTS.values())
     # LOCK before the register form of a bit test aborts the emulator's translator, and with it our process.
     unsafe_code = (
         rb"\xf0(?=[\x26\x2e\x36\x3e\x40-\x4f\x64-\x67\xf0\xf2\xf3]{0,12}\x0f[\xa3\xab\xb3\xba\xbb][\xc0-\xff])"
@@ -46,6 +46,7 @@ class X86:
             else (reg.BX, reg.CX, reg.DX, reg.SI, reg.DI, reg.BP)
         )
         self._named = reg.all_registers(bits)
+        self.register_names = frozenset(self._named.keys() - reg.SEGMENTS.keys() | {f"st{n}" for n in range(8)})
         self._formatter = _formatter()
         self._screener = Screener(bits)
         self._lanes: dict[bytes, tuple[Lane, ...]] = {}

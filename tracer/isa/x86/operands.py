@@ -186,6 +186,7 @@ class Operands:
             if loaded or word in address_words:
                 self._register(f"{name}_base", OpAccess.READ_WRITE if loaded else OpAccess.READ).bookkeeping = True
         for operand in self._registers.values():
+            operand.bookkeeping |= operand.name in reg.SEGMENTS
             operand.addressing = operand.register.word in address_words and not (operand.explicit or operand.writes)
 
     def _narrow_name(self, name: str, read: set[str]) -> str | None:

@@ -1,0 +1,148 @@
+"""Ending a trial early: its state is the golden run's again, or one whose end is known, or one that it had before."""
+
+from injector.bench.errors import compare_memory, compare_registers, digest_in, next_use, skip_to
+from injector.bench.state import HANG, KNOWN_END_SLOTS, MOST_WAYPOINTS
+from injector.bench.uses import page_use, uses_at, word_in_page
+from tracer.compiled import Record, compiled, inlined
+from tracer.machine.interventions import is_pending
+from tracer.machine.snapshots import store_at
+from tracer.machine.state import NEVER, NO_ADDRESS
+
+_ANCHOR_VISITS = 24
+_ANCHOR_STEPS = 4096  # how long a cycle may be
+_STEP_KEY, _CHECKPOINT_KEY = -1, -2  # as places in a digest
+
+
+@inlined
+def set_end(end: Record, verdict: int, steps: int, last_pc: int, cause: int) -> None:
+    end.verdict, end.steps, end.last_pc, end.cause = verdict, steps, last_pc, cause
+
+
+@inlined
+def _copy_end(target: Record, source: Record) -> None:
+    set_end(target, source.verdict, source.steps, source.last_pc, source.cause)
+
+
+@compiled
+def remember_end(loop: Record, end: Record) -> None:
+    for n in range(loop.waypoint_count):
+        known = loop.known_ends[loop.waypoints[n].low & (KNOWN_END_SLOTS - 1)]
+        known.digest.low, known.digest.high = loop.waypoints[n].low, loop.waypoints[n].high
+        _copy_end(known.end, end)
+
+
+@compiled
+def _end_is_known(loop: Record, cpu: Record, checkpoint: int, end: Record) -> bool:
+    """The digest has the step count in it, so a known end needs no rebasing."""
+    digest_in(loop.errors, _STEP_KEY << 62, cpu.thread.steps)
+    digest_in(loop.errors, _CHECKPOINT_KEY << 62, checkpoint)
+    low, high = loop.errors.digest[0], loop.errors.digest[1]
+    known = loop.known_ends[low & (KNOWN_END_SLOTS - 1)]
+    if known.digest.low == low and known.digest.high == high:
+        _copy_end(end, known.end)
+        return True
+    if loop.waypoint_count < MOST_WAYPOINTS:
+        loop.waypoints[loop.waypoint_count].low, loop.waypoints[loop.waypoint_count].high = low, high
+        loop.waypoint_count += 1
+    return False
+
+
+@compiled
+def _wait_for(loop: Record, cpu: Record, checkpoint: int, lateness: int) -> None:
+    store = store_at(loop.store)
+    cpu.landmark_limit = (
+        store.checkpoints[checkpoint - 1].thread.steps + lateness + 1 if checkpoint < store.count else NEVER
+    )
+
+
+@compiled
+def _next_without_patch(loop: Record, checkpoint: int) -> int:
+    """The first checkpoint, from this one, after which the golden run leaves the changed code alone for a while."""
+    uses, patch = uses_at(loop.uses), loop.patch
+    while patch != NO_ADDRESS and checkpoint < uses.count:
+        if not page_use(uses, checkpoint, patch).reads[word_in_page(patch)] >> (patch & 7) & 1:
+            break
+        checkpoint += 1
+    return checkpoint
+
+
+@compiled
+def _back_off(loop: Record, cpu: Record, checkpoint: int, lateness: int) -> None:
+    """Errors that keep being read seldom heal. Strides are aligned, so that equivalent trials probe the same places."""
+    stride = 1 << min(loop.failed_probes, 10)
+    loop.failed_probes += 1
+    _wait_for(loop, cpu, _next_without_patch(loop, (checkpoint // stride + 1) * stride), lateness)
+
+
+@inlined
+def _is_comparable(thread: Record, golden: Record) -> bool:
+    same_checks = thread.strict == golden.strict and thread.null_segments == golden.null_segments
+    return same_checks and thread.pc == golden.pc and thread.kernel.state == golden.kernel.state
+
+
+@compiled
+def probe_landmark(loop: Record, cpu: Record, end: Record) -> bool:
+    """The trial seems to be where a checkpoint is. Returns whether that decided its end."""
+    store, uses, checkpoint = store_at(loop.store), uses_at(loop.uses), cpu.landmark_mark
+    golden = store.checkpoints[checkpoint].thread
+    lateness = cpu.thread.steps - golden.steps
+    if is_pending(cpu) or not _is_comparable(cpu.thread, golden):
+        _back_off(loop, cpu, checkpoint, lateness)
+        return False
+    if (later := _next_without_patch(loop, checkpoint)) > checkpoint:
+        _wait_for(loop, cpu, later, lateness)
+        return False
+    compare_registers(cpu, store, loop.errors, checkpoint)
+    compare_memory(cpu, store, loop.errors, checkpoint)
+    if _end_is_known(loop, cpu, checkpoint, end):
+        return True
+    reached = next_use(store, uses, loop.errors, checkpoint, lateness != 0)
+    if reached == uses.count:
+        _copy_end(end, loop.golden_end)
+        end.steps += lateness
+        return True
+    if reached > checkpoint + 1:
+        skip_to(cpu, store, loop.errors, reached, lateness)
+        loop.steps_run -= store.checkpoints[reached].thread.steps - golden.steps
+        loop.failed_probes, cpu.breakpoint = min(loop.failed_probes, 1), NO_ADDRESS
+    _back_off(loop, cpu, reached, lateness)
+    return False
+
+
+@compiled
+def set_anchor(loop: Record, cpu: Record) -> None:
+    """Note the present state, and watch for a while whether it comes again."""
+    thread, store = cpu.thread, store_at(loop.store)
+    if cpu.breakpoint != NO_ADDRESS or is_pending(cpu) or thread.kernel.alarm != NEVER:
+        drop_anchor(loop, cpu)
+        return
+    compare_registers(cpu, store, loop.errors, 0)
+    loop.anchor_registers = loop.errors.digest[0]
+    compare_memory(cpu, store, loop.errors, store.base)
+    digest_in(loop.errors, _CHECKPOINT_KEY << 62, store.base)
+    loop.anchor.low, loop.anchor.high = loop.errors.digest[0], loop.errors.digest[1]
+    loop.anchor_visits, loop.served = 0, False
+    cpu.breakpoint, cpu.poll = thread.pc, min(thread.steps + _ANCHOR_STEPS, loop.hang_steps)
+
+
+@compiled
+def drop_anchor(loop: Record, cpu: Record) -> None:
+    loop.next_anchor = 2 * max(loop.next_anchor, cpu.thread.steps // 2 + 1)
+    cpu.breakpoint, cpu.poll = NO_ADDRESS, min(loop.next_anchor, loop.hang_steps)
+
+
+@compiled
+def probe_anchor(loop: Record, cpu: Record, end: Record) -> bool:
+    """Returns whether the state has repeated, with no help from the kernel or the clock: then it always will."""
+    store, errors = store_at(loop.store), loop.errors
+    compare_registers(cpu, store, errors, 0)
+    if errors.digest[0] == loop.anchor_registers and not loop.served:
+        compare_memory(cpu, store, errors, store.base)
+        digest_in(errors, _CHECKPOINT_KEY << 62, store.base)
+        if errors.digest[0] == loop.anchor.low and errors.digest[1] == loop.anchor.high:
+            set_end(end, HANG, 0, NO_ADDRESS, 0)
+            return True
+    loop.anchor_visits += 1
+    if loop.anchor_visits == _ANCHOR_VISITS or loop.served:
+        drop_anchor(loop, cpu)
+    return False

@@ -1,0 +1,1 @@
+"""Campaigns: many trials, from a fault space or a file, on all cores or a cluster."""

@@ -1,0 +1,83 @@
+"""Keeping the workers busy with shards, and storing what comes back."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+
+import numpy as np
+
+from injector.bench.bench import Batch, Ends
+from injector.bench.state import END
+from injector.campaign.workers import Workers
+from injector.golden import Golden
+from injector.results.writer import ResultsWriter
+from injector.spaces.base import NOT_APPLICABLE, Shard
+from propagate.outcome import Outcome, Verdict
+from tracer.process import Cause
+from tracer.words import signed
+
+_DEATHS_TO_BLAME = 3  # a worker may also die of something other than its trial
+_ABORTED = Verdict(Outcome.UNSUPPORTED, "the emulator aborted")
+_CAUSES = 256
+
+
+def _run_alone(workers: Workers, batch: Batch) -> Ends:
+    """A batch whose worker died: halve it until the trial that does it is found."""
+    count = len(batch.trials)
+    for _ in range(_DEATHS_TO_BLAME if count == 1 else 1):
+        try:
+            return workers.submit(batch).result()
+        except workers.deaths:
+            continue
+    if count <= 1:
+        return Ends(np.zeros(count, END), [_ABORTED])
+    first, second = (_run_alone(workers, batch._replace(trials=half)) for half in np.array_split(batch.trials, 2))
+    second.ends["verdict"] += len(first.verdicts)
+    return Ends(np.concatenate([first.ends, second.ends]), first.verdicts + second.verdicts)
+
+
+def _store(golden: Golden, writer: ResultsWriter, number: int, shard: Shard, ran: Ends) -> None:
+    runs, verdicts = shard.runs, [*ran.verdicts, Verdict(Outcome.BENIGN), Verdict(Outcome.INACTIVE)]
+    ends, inactive = np.zeros(len(runs), END), runs["activation"] == NOT_APPLICABLE
+    ends["verdict"], ends["steps"] = len(ran.verdicts) + inactive, golden.steps * ~inactive
+    ends["last_pc"] = signed(golden.last_address)
+    ends[shard.needed] = ran.ends
+    kinds, kind_of, totals = np.unique(
+        ends["verdict"] * _CAUSES + ends["cause"], return_inverse=True, return_counts=True
+    )
+    ids, counts = [], Counter[Outcome]()
+    for kind, total in zip(kinds.tolist(), totals.tolist(), strict=True):
+        (outcome, detail), cause = verdicts[kind // _CAUSES], Cause(kind % _CAUSES)
+        ids.append(writer.verdict_id(outcome, detail, str(cause) if outcome == Outcome.CRASH else ""))
+        counts[outcome] += total
+    runs["verdict"], runs["last_step"] = np.array(ids)[kind_of], ends["steps"] - 1
+    runs["last_address"] = np.where(ends["steps"], ends["last_pc"], NOT_APPLICABLE)
+    with writer.whole():
+        writer.add_shard(number, runs, shard.texts, counts)
+
+
+def run_shards(
+    golden: Golden,
+    shards: Iterable[tuple[int, Shard]],
+    workers: Workers,
+    writer: ResultsWriter,
+    stored: Callable[[int], None],
+) -> None:
+    running: dict[Future[Ends], tuple[int, Shard]] = {}
+
+    def collect() -> None:
+        done, _ = wait(running, return_when=FIRST_COMPLETED)
+        if any(isinstance(future.exception(), workers.deaths) for future in done):
+            done, _ = wait(running)  # so that a suspect takes no other batch down with it
+        for future in done:
+            number, shard = running.pop(future)
+            died = isinstance(future.exception(), workers.deaths)
+            _store(golden, writer, number, shard, _run_alone(workers, shard.batch) if died else future.result())
+            stored(number)
+
+    for number, shard in shards:
+        running[workers.submit(shard.batch)] = number, shard
+        while len(running) >= workers.capacity:
+            collect()
+    while running:
+        collect()

@@ -1,0 +1,119 @@
+"""Running batches in other processes: here, or on a Dask cluster. A trial can take its worker down with it."""
+
+import ctypes
+import multiprocessing
+import signal
+import tempfile
+import threading
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from injector.bench.bench import Batch, Bench, Ends
+from injector.criteria import Criteria
+from injector.golden import Golden
+from tracer.errors import BadInput, Failure
+from tracer.trace.file import Trace
+
+_SET_PARENT_DEATH_SIGNAL = 1
+_CONNECT_SECONDS = 10
+_here = threading.local()
+
+
+class Job(NamedTuple):
+    """All that a worker needs."""
+
+    digest: str
+    criteria: Criteria
+    shortcuts: bool
+    trace: bytes = b""  # left out for a worker that inherits the bench
+
+
+def keep_bench(job: Job | None, bench: Bench | None) -> None:
+    _here.job, _here.bench = job and job._replace(trace=b""), bench
+
+
+def run_batch(job: Job, batch: Batch) -> Ends:
+    if getattr(_here, "job", None) != job._replace(trace=b""):
+        with tempfile.NamedTemporaryFile() as copy:
+            Path(copy.name).write_bytes(job.trace)
+            keep_bench(job, Bench(Golden(Trace(copy.name)), job.criteria, job.shortcuts))
+    return _here.bench.run(batch)
+
+
+class Workers(Protocol):
+    deaths: tuple[type[BaseException], ...]  # what a future raises when its worker died
+
+    @property
+    def capacity(self) -> int:
+        """How many batches it takes to keep them busy."""
+
+    def submit(self, batch: Batch) -> "Future[Ends]": ...
+
+    def close(self) -> None: ...
+
+
+def _become_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+
+
+class LocalWorkers:
+    """Forked, so that they start with the parent's compiled code, translations and checkpoints."""
+
+    deaths: tuple[type[BaseException], ...] = (BrokenExecutor,)
+
+    def __init__(self, job: Job, bench: Bench, jobs: int) -> None:
+        self._job, self._jobs, self.capacity = job, jobs, 3 * jobs
+        keep_bench(job, bench)
+        self._pool = self._new_pool()
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(self._jobs, multiprocessing.get_context("fork"), _become_worker)
+
+    def submit(self, batch: Batch) -> "Future[Ends]":
+        try:
+            return self._pool.submit(run_batch, self._job, batch)
+        except BrokenExecutor:
+            self._stop()
+            self._pool = self._new_pool()
+            return self.submit(batch)
+
+    def _stop(self) -> None:
+        for process in list(self._pool._processes.values()):
+            process.kill()
+        self._pool.shutdown()
+
+    def close(self) -> None:
+        self._stop()
+        keep_bench(None, None)
+
+
+class DaskWorkers:
+    def __init__(self, job: Job, golden: Path, address: str) -> None:
+        try:
+            import dask
+            import distributed
+        except ImportError:
+            raise BadInput("--scheduler needs Dask: install this package with its `dask` extra") from None
+        try:
+            self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except OSError:
+            raise Failure(f"no Dask scheduler answers at {address}") from None
+        except ValueError as error:
+            raise BadInput(f"--scheduler {address}: {error}") from None
+        self.deaths: tuple[type[BaseException], ...] = (distributed.KilledWorker,)
+        # As a task, not as scattered data, so that it outlives the workers that hold it.
+        self._job = self._client.compute(dask.delayed(job._replace(trace=golden.read_bytes()), traverse=False))
+        self._executor = self._client.get_executor(pure=False)
+
+    @property
+    def capacity(self) -> int:
+        return 3 * max(1, self._client.scheduler_info()["total_threads"])
+
+    def submit(self, batch: Batch) -> "Future[Ends]":
+        return self._executor.submit(run_batch, self._job, batch)
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False)
+        self._client.close()

@@ -1,0 +1,93 @@
+"""Faults, and reading them from text. A new model is a subclass of Fault, listed in MODELS."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from injector.faults.base import Fault
+from injector.faults.dest import Dest
+from injector.faults.encoding import Encoding
+from injector.faults.state import Mem, Reg
+from tracer.errors import BadInput
+from tracer.files import PathName
+
+__all__ = ["MODELS", "Dest", "Encoding", "Fault", "Mem", "Reg", "parse_fault", "parse_trial", "read_fault_file"]
+
+MODELS: dict[str, type[Fault]] = {model.model: model for model in (Encoding, Dest, Reg, Mem)}
+_TEXT_KEYS = ("at", "name")
+_WORD_KEYS = ("operand", "on")
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """At each separator outside double quotes, without blank parts."""
+    return [part.strip() for part in re.findall(rf'(?:"[^"]*"|[^{separator}])+', text) if part.strip()]
+
+
+def _unknown(kind: str, name: str, known: list[str]) -> BadInput:
+    nearest = difflib.get_close_matches(name, known, 1)
+    return BadInput(
+        f"unknown {kind} {name!r}: " + (f"did you mean {nearest[0]}?" if nearest else f"use {', '.join(known)}")
+    )
+
+
+def _value(key: str, text: str) -> str | int:
+    if not text or '"' in text:
+        raise BadInput(f"{key}= has an unmatched quote" if text else f"{key}= has no value")
+    if key in _TEXT_KEYS:
+        return text.lower() if re.fullmatch("0x[0-9a-f]+", text, re.IGNORECASE) else text
+    if key in _WORD_KEYS:
+        return text.lower()
+    try:
+        return int(text) if text.isdecimal() else int(text, 0)
+    except ValueError:
+        raise BadInput(f"{key}={text} is not a whole number") from None
+
+
+def _parse(text: str) -> Fault:
+    name, colon, rest = (part.strip() for part in text.partition(":"))
+    if not colon:
+        raise BadInput("a fault is MODEL:key=value,..., such as encoding:at=main+4,bit=3")
+    if (model := MODELS.get(name.lower())) is None:
+        raise _unknown("model", name, list(MODELS))
+    fields = {field.name: field for field in dataclasses.fields(model)}
+    values: dict[str, str | int] = {}
+    for option in _split(rest, ","):
+        key, _, value = (part.strip() for part in option.partition("="))
+        if (key := key.lower()) not in fields:
+            raise _unknown("key", key, list(fields))
+        if key in values:
+            raise BadInput(f"{key}= is given twice")
+        values[key] = _value(key, value[1:-1] if re.fullmatch('".*"', value) else value)
+    if missing := [key for key, field in fields.items() if field.default is dataclasses.MISSING and key not in values]:
+        raise BadInput(f"{missing[0]}= is missing")
+    return model(**values)  # type: ignore[arg-type]
+
+
+def parse_fault(text: str) -> Fault:
+    try:
+        return _parse(text)
+    except BadInput as error:
+        raise BadInput(f"{text.strip()[:200]}: {error}") from None
+
+
+def parse_trial(text: str) -> tuple[Fault, ...]:
+    """Faults joined by `;`."""
+    return tuple(map(parse_fault, _split(text, ";")))
+
+
+def read_fault_file(path: PathName) -> Iterator[tuple[int, tuple[Fault, ...]]]:
+    """Each trial, with its line's number."""
+    try:
+        with Path(path).open(encoding="utf-8-sig") as lines:
+            for number, line in enumerate(lines, 1):
+                try:
+                    if faults := parse_trial(re.sub(r'("[^"]*")|#.*', r"\1", line)):
+                        yield number, faults
+                except BadInput as error:
+                    raise BadInput(f"{path}, line {number}: {error}") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None

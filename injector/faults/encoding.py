@@ -1,0 +1,75 @@
+"""A changed bit in an instruction's encoding."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from injector.faults.base import Fault, Lowered
+from tracer.errors import BadInput
+from tracer.isa.base import LONGEST_INSTRUCTION, Lane
+from tracer.process import Cause
+from tracer.trace.tables import MEMORY
+
+if TYPE_CHECKING:
+    from injector.golden import Execution, Golden, Instruction
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoding(Fault):
+    """For the whole run, or with `hit` or `step` for that fetch alone."""
+
+    model = "encoding"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.add is not None:
+            raise BadInput("an encoding is no number: use bit=, mask=, stuck0=, stuck1= or value=")
+
+    @property
+    def is_permanent(self) -> bool:
+        return self.hit is None and self.step is None and self.every is None
+
+    def changed(self, instruction: "Instruction", name: str = "the instruction") -> bytes:
+        encoding = bytearray(instruction.encoding)
+        for change in self.changes(_bytes_of(instruction), name):
+            offset = change.lane.displacement - instruction.address
+            encoding[offset] = (encoding[offset] & change.keep) ^ change.flip
+        return bytes(encoding)
+
+    def lower(self, golden: "Golden", trigger: "Execution | None") -> Lowered:
+        instruction = self.instruction(golden, trigger)
+        if instruction is None:
+            return Lowered([], None, None)
+        address = instruction.address
+        changes = self.changes(
+            _bytes_of(instruction), f"the {len(instruction.encoding)}-byte instruction at {address:#x}"
+        )
+        changed = self.changed(instruction)
+
+        def effect() -> str:
+            new = decoded_anew(golden, instruction, changed)
+            was, now = (
+                golden.isa.text(instruction.encoding, address),
+                golden.isa.text(new, address) if new else "invalid",
+            )
+            return f"`{was}` became `{now}`" if new else f"`{was}` became an invalid encoding"
+
+        if not self.is_permanent:
+            return Lowered(changes, trigger and trigger.step, address, transient=True, is_code=True, effect=effect)
+        places = [change.lane.displacement for change in changes]
+        activation = min((step for place in places if (step := golden.first_use(place)) is not None), default=None)
+        shared = any(len(golden.holders(place)) > 1 or golden.code_reads.first(place) is not None for place in places)
+        harmless = not shared and trigger is not None and golden.isa.same_meaning(instruction.encoding, changed)
+        return Lowered(
+            changes, activation, address, is_code=True, permanent=True, shared=shared, harmless=harmless, effect=effect
+        )
+
+
+def _bytes_of(instruction: "Instruction") -> list[Lane]:
+    return [Lane(displacement=instruction.address + n, place=MEMORY, size=1) for n in range(len(instruction.encoding))]
+
+
+def decoded_anew(golden: "Golden", instruction: "Instruction", changed: bytes) -> bytes:
+    """The instruction that a changed encoding now begins, which may be longer or shorter. Empty if it is invalid."""
+    following = golden.code_bytes(instruction.address + len(changed), LONGEST_INSTRUCTION)
+    encoding, screening = next(golden.isa.screen((changed + following).ljust(LONGEST_INSTRUCTION, b"\0")))
+    return b"" if screening.cause == Cause.INVALID_ENCODING else encoding

@@ -1,0 +1,100 @@
+"""One trial, recorded as a trace."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from injector.criteria import Criteria, Judge
+from injector.faults import Encoding, Fault, parse_trial
+from injector.faults.base import Lowered
+from injector.golden import Golden
+from injector.trials import Trial, interventions, lower
+from propagate.outcome import Outcome, Verdict
+from tracer.errors import BadInput
+from tracer.files import PathName, replacing
+from tracer.machine.machine import Machine
+from tracer.record import Capture
+from tracer.trace import summary
+from tracer.trace.file import Trace, writing
+from tracer.trace.tables import MEMORY, Array
+from tracer.words import unsigned
+
+_ELF_MAGIC = b"\x7fELF"
+
+
+def _lowered(golden: Golden, faults: Sequence[Fault | str]) -> Trial:
+    parsed = tuple(one for fault in faults for one in (parse_trial(fault) if isinstance(fault, str) else [fault]))
+    return next(lower(golden, [parsed]))
+
+
+def _effect(lowered: Lowered, acted: Array) -> str:
+    if lowered.effect:
+        return lowered.effect()
+    parts = []
+    for change, row in zip(lowered.changes, acted, strict=True):
+        place = f" at {unsigned(row['where']):#x}" if change.lane.place == MEMORY else ""
+        if row["acted"] >= 0:
+            parts.append(f"{change.label}{place}: {unsigned(row['old']):#x} became {unsigned(row['new']):#x}")
+    return "; ".join(parts)
+
+
+def _injected(trial: Trial, machine: Machine) -> Iterator[summary.Injected]:
+    rows = machine.emulators.arrays["interventions"]
+    for fault, lowered in zip(trial.faults, trial.lowered, strict=True):
+        acted, rows = rows[: len(lowered.changes)], rows[len(lowered.changes) :]
+        step = min((int(step) for step in acted["acted"] if step >= 0), default=None)
+        if lowered.permanent and lowered.activation == trial.activation:
+            step = trial.activation
+        yield summary.Injected(str(fault), step, _effect(lowered, acted), fault.model)
+
+
+def inject(golden: Trace, output: PathName, faults: Sequence[Fault | str], criteria: Criteria | None = None) -> Trace:
+    """Run the golden run's program with these faults, and write the trace to `output`.
+
+    The trace's `summary.trial` says what changed, at which step, and the outcome.
+    """
+    if os.path.exists(output) and os.path.samefile(output, golden.path):
+        raise BadInput(f"{output} is the golden run: choose another name for the faulty one")
+    run = Golden(golden)
+    trial, judge = _lowered(run, faults), Judge(run, criteria or Criteria())
+    with writing(output) as writer:
+        run.check_replay(run.machine())
+        host = run.host()
+        machine = run.machine(host)
+        machine.detect(judge.detectors)
+        capture = Capture(writer, machine, run.summary.launch, host, run.summary.scope)
+        machine.intervene(interventions(trial.rows))
+        ending = capture.run(judge.hang_steps)
+        inactive = trial.faults and trial.activation is None
+        verdict = Verdict(Outcome.INACTIVE) if inactive else judge(ending, machine.outputs)
+        capture.save(ending, summary.Trial(tuple(_injected(trial, machine)), trial.activation, *verdict))
+    return Trace(output)
+
+
+def changed_executable(golden: Trace, faults: Sequence[Fault | str]) -> bytes:
+    """The golden run's executable with these encoding faults in it, to run natively."""
+    run = Golden(golden)
+    path, trial = run.summary.launch.executable, _lowered(run, faults)
+    image = bytearray(golden.file(path).data or b"")
+    for fault, lowered in zip(trial.faults, trial.lowered, strict=True):
+        if not (isinstance(fault, Encoding) and fault.is_permanent):
+            raise BadInput(f"{fault}: only an encoding fault without hit= or step= can be written into an executable")
+        for change in lowered.changes:
+            file, offset = run.program.file_position(change.lane.displacement) or ("", 0)
+            if file != path:
+                raise BadInput(f"{fault}: it lies in {file or 'no file'}, and only the executable can be written")
+            image[offset] = (image[offset] & change.keep) ^ change.flip
+    return bytes(image)
+
+
+def emit(golden: Trace, output: PathName, faults: Sequence[Fault | str]) -> None:
+    """Write `changed_executable` to a file. It replaces only an executable, and never the original."""
+    image = changed_executable(golden, faults)
+    if os.path.isfile(output):
+        with open(output, "rb") as existing:
+            contents = existing.read(len(image) + 1)
+        if contents == golden.file(golden.summary.launch.executable).data:
+            raise BadInput(f"{output} is the original program: choose another name for the faulty one")
+        if len(contents) != len(image) or not contents.startswith(_ELF_MAGIC):
+            raise BadInput(f"{output} exists and is no copy of this program: choose another name, or remove it")
+    with replacing(output, 0o777) as file:
+        file.write(image)

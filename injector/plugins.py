@@ -1,0 +1,63 @@
+"""The user's own Python. It is loaded only from a file that their command names, never from results or a trace."""
+
+import hashlib
+import sys
+import traceback
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tracer.errors import BadInput
+
+
+class Plugin(NamedTuple):
+    """It carries its source, so a worker needs no shared file system."""
+
+    path: str
+    name: str
+    source: bytes
+
+    @classmethod
+    def read(cls, place: str) -> "Plugin":
+        """From `file.py:name`."""
+        path, _, name = place.rpartition(":")
+        if not path or not name.isidentifier():
+            raise BadInput(f"{place} names no function: write file.py:function")
+        try:
+            return cls(path, name, Path(path).read_bytes())
+        except OSError as error:
+            raise BadInput(f"cannot read {path}: {error.strerror}") from None
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.name}"
+
+    @property
+    def identity(self) -> str:
+        """What a results file keeps of it."""
+        return f"{Path(self.path).name}:{self.name} sha256:{hashlib.sha256(self.source).hexdigest()[:16]}"
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Report what the user's code raises, by its file and line."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path]
+            line = lines[-1] if lines else getattr(error, "lineno", None)
+            raise BadInput(f"{self.path}{f', line {line}' if line else ''}: {type(error).__name__}: {error}") from None
+
+    def load(self) -> Callable[..., Any]:
+        module = types.ModuleType(f"tracer_plugin_{hashlib.sha256(self.source).hexdigest()[:16]}")
+        module.__file__, sys.modules[module.__name__] = self.path, module
+        with self.blamed():
+            exec(compile(self.source, self.path, "exec"), vars(module))
+        if not callable(function := getattr(module, self.name, None)):
+            raise BadInput(f"{self.path} defines no {self.name}")
+
+        def call(*arguments: Any) -> Any:
+            with self.blamed():
+                return function(*arguments)
+
+        return call

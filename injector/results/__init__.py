@@ -1,0 +1,1 @@
+"""The results of campaigns: storing them, and reporting on them."""

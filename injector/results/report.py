@@ -1,0 +1,148 @@
+"""Counts and rates of outcomes. Fault models are counted in different units, so they are never pooled."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any, NamedTuple
+
+from injector.results.coverage import Branch, Line
+from injector.results.file import Results
+from injector.results.statistics import wilson_interval
+from propagate.outcome import Outcome
+from tracer.errors import BadInput
+from tracer.files import PathName
+
+FAILURES = (Outcome.SDC, Outcome.CRASH, Outcome.HANG)
+GROUPS = {
+    "function": "function",
+    "line": "source",
+    "source": "source",
+    "instruction": "iif(address IS NULL, '', printf('0x%x: %s', address, instruction))",
+    "operand": "operand",
+    "bit": "nullif(bit, -1)",
+    "field": "field",
+    "alignment": "alignment",
+}
+
+
+class Tally(NamedTuple):
+    model: str
+    group: str | int
+    counts: Counter[Outcome]
+    sampled: bool  # its rates are estimates, and have intervals
+
+    @property
+    def trials(self) -> int:
+        return self.counts.total()
+
+    @property
+    def rated(self) -> int:
+        return sum(count for outcome, count in self.counts.items() if outcome.is_rated)
+
+    @property
+    def failures(self) -> int:
+        return sum(self.counts[outcome] for outcome in FAILURES)
+
+    def rate(self, outcome: Outcome) -> float | None:
+        return self.counts[outcome] / self.rated if outcome.is_rated and self.rated else None
+
+    def interval(self, outcome: Outcome) -> tuple[float, float] | None:
+        """Wilson's, at 95%."""
+        return (
+            wilson_interval(self.counts[outcome], self.rated)
+            if self.sampled and self.rate(outcome) is not None
+            else None
+        )
+
+
+class Campaign(NamedTuple):
+    path: str
+    settings: dict[str, Any]
+    tallies: list[Tally]  # one for each model, with the path as its group
+
+
+class Spread(NamedTuple):
+    """How far an outcome's rate differs between inputs."""
+
+    model: str
+    outcome: Outcome
+    least: float
+    greatest: float
+
+
+class Report(NamedTuple):
+    campaigns: list[Campaign]
+    inputs: int  # different golden runs
+    groups: list[Tally]  # over all the campaigns, most failures first
+    spreads: list[Spread]
+    line_count: int
+    unreached_lines: list[Line]
+    one_way_branches: list[Branch]
+
+
+def _counts(results: Results, by: str | None) -> dict[tuple[str, Any], Counter[Outcome]]:
+    keys = "target, verdict, bit" if by == "bit" else "target, verdict"
+    counted = f"SELECT {keys}, count(*) AS trials FROM runs GROUP BY {keys}"
+    joined = f"({counted}) JOIN targets ON targets.id = target JOIN verdicts ON verdicts.id = verdict"
+    counts: dict[tuple[str, Any], Counter[Outcome]] = defaultdict(Counter)
+    for model, group, outcome, trials in results.query(
+        f"SELECT model, {GROUPS[by] if by else 'NULL'}, outcome, trials FROM {joined}"
+    ):
+        counts[model, "(none)" if group in (None, "") else group][Outcome(outcome)] += trials
+    return counts
+
+
+def _spreads(campaigns: Sequence[Campaign]) -> list[Spread]:
+    rates: dict[tuple[str, Outcome], dict[str, float]] = defaultdict(dict)
+    for campaign in campaigns:
+        for tally in campaign.tallies:
+            for outcome in Outcome:
+                if (rate := tally.rate(outcome)) is not None:
+                    rates[tally.model, outcome][campaign.settings["golden_digest"]] = rate
+    return [Spread(*key, min(seen.values()), max(seen.values())) for key, seen in rates.items() if len(seen) > 1]
+
+
+def _unreached(opened: Sequence[Results]) -> tuple[int, list[Line], list[Branch]]:
+    lines: dict[tuple[str, int], bool] = defaultdict(bool)
+    branches: dict[int, Branch] = {}
+    for results in opened:
+        for path, line, reached in results.query("SELECT * FROM lines"):
+            lines[path, line] |= bool(reached)
+        for address, place, taken, not_taken in results.query("SELECT * FROM branches"):
+            seen = branches.get(address, Branch(address, place, False, False))
+            branches[address] = Branch(address, place, seen.taken or bool(taken), seen.not_taken or bool(not_taken))
+    unreached = [Line(*line, False) for line, reached in sorted(lines.items()) if not reached]
+    return len(lines), unreached, sorted(branch for branch in branches.values() if branch.taken != branch.not_taken)
+
+
+def _check_comparable(opened: Sequence[Results]) -> None:
+    for n, results in enumerate(opened):
+        if results.settings["program_digest"] != opened[0].settings["program_digest"]:
+            raise BadInput(f"{opened[0].path} and {results.path} are of different programs: report on each by itself")
+        if twin := next((other for other in opened[:n] if other.settings == results.settings), None):
+            raise BadInput(f"{twin.path} and {results.path} hold the same campaign, which would be counted twice")
+
+
+def report(paths: Sequence[PathName], by: str | None = None) -> Report:
+    """Report on campaigns of one program, each on its own input. `by` is one of GROUPS."""
+    if by is not None and by not in GROUPS:
+        raise BadInput(f"cannot group by {by}: use {', '.join(GROUPS)}")
+    with ExitStack() as stack:
+        opened = [stack.enter_context(closing(Results(path))) for path in paths]
+        _check_comparable(opened)
+        campaigns, groups = [], defaultdict[tuple[str, Any], Counter[Outcome]](Counter)
+        for results in opened:
+            totals: dict[str, Counter[Outcome]] = defaultdict(Counter)
+            for (model, group), counts in _counts(results, by).items():
+                totals[model] += counts
+                groups[model, group] += counts
+            tallies = [
+                Tally(model, str(results.path), counts, results.is_sampled) for model, counts in sorted(totals.items())
+            ]
+            campaigns.append(Campaign(str(results.path), results.settings, tallies))
+        # Samples of different inputs are no one sample, so their sum has no interval.
+        sampled = len(opened) == 1 and opened[0].is_sampled
+        grouped = [Tally(*key, counts, sampled) for key, counts in groups.items()] if by else []
+        grouped.sort(key=lambda tally: (tally.model, -tally.failures, -tally.counts[Outcome.SDC], str(tally.group)))
+        inputs = len({results.settings["golden_digest"] for results in opened})
+        return Report(campaigns, inputs, grouped, _spreads(campaigns), *_unreached(opened))

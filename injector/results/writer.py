@@ -1,0 +1,155 @@
+"""Writing a results file, so that whatever stops a campaign, the same campaign can go on from its last commit."""
+
+import fcntl
+import json
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from importlib import resources
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from injector.results.coverage import Coverage
+from injector.results.file import APPLICATION_ID, FORMAT_VERSION, Results, reporting_errors
+from propagate.outcome import Outcome
+from tracer.errors import BadInput
+from tracer.files import PathName, replacing
+from tracer.trace.tables import Array
+
+RUN = np.dtype(
+    [
+        (name, "i8")
+        for name in ["position", "target", "hit", "bit", "activation", "verdict", "last_step", "last_address"]
+    ]
+)
+_ROWS_A_STATEMENT = 100  # one statement for many rows halves the cost of each
+_COMMIT_SECONDS = 1.0
+_FREE_TO_CHANGE = ("golden", "fault_file", "finished")  # paths may move
+
+
+class Target(NamedTuple):
+    model: str
+    address: int | None
+    function: str
+    source: str
+    instruction: str
+    operand: str = ""
+    alignment: str = ""
+    field: str = ""
+
+
+def _storable(row: Sequence[Any]) -> tuple[Any, ...]:
+    """SQLite's text is UTF-8, and a guest's names need not be."""
+    return tuple(value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value for value in row)
+
+
+def _create(path: Path, settings: dict[str, Any], coverage: Coverage) -> None:
+    with closing(sqlite3.connect(":memory:")) as new:
+        new.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};")
+        new.executescript(resources.files("injector.results").joinpath("schema.sql").read_text())
+        new.executemany(
+            "INSERT INTO settings VALUES (?, ?)", [(name, json.dumps(value)) for name, value in settings.items()]
+        )
+        new.executemany("INSERT OR IGNORE INTO lines VALUES (?, ?, ?)", map(_storable, coverage.lines))
+        new.executemany("INSERT INTO branches VALUES (?, ?, ?, ?)", map(_storable, coverage.branches))
+        new.commit()
+        for suffix in ("-wal", "-shm", "-journal"):  # left by a killed campaign whose file was then removed
+            path.with_name(path.name + suffix).unlink(missing_ok=True)
+        with replacing(path) as file:
+            file.write(new.serialize())
+
+
+class ResultsWriter:
+    def __init__(self, results: Results) -> None:
+        self._results, self._connection = results, results.connection
+        self._ids = {
+            table: {tuple(row): number for number, *row in results.query(f"SELECT * FROM {table}")}
+            for table in ("targets", "verdicts")
+        }
+        stored = results.query("SELECT * FROM shards")
+        self.shards = {
+            shard: Counter({Outcome(o): n for o, n in json.loads(counts).items()}) for shard, counts in stored
+        }
+        self._committed = time.monotonic()
+
+    def _id(self, table: str, row: Sequence[Any]) -> int:
+        ids, row = self._ids[table], _storable(row)
+        if row not in ids:
+            ids[row] = len(ids) + 1
+            self._connection.execute(f"INSERT INTO {table} VALUES (?{', ?' * len(row)})", (ids[row], *row))
+        return ids[row]
+
+    def target_id(self, target: Target) -> int:
+        return self._id("targets", target)
+
+    def verdict_id(self, outcome: Outcome, detail: str, cause: str) -> int:
+        return self._id("verdicts", (outcome.value, detail, cause))
+
+    def add_shard(self, shard: int, runs: Array, texts: Sequence[str], counts: Counter[Outcome]) -> None:
+        whole = len(runs) - len(runs) % _ROWS_A_STATEMENT
+        for part, size in ((runs[:whole], _ROWS_A_STATEMENT), (runs[whole:], 1)):
+            values = ", ".join([f"({', '.join('?' * len(RUN))})"] * size)
+            self._connection.executemany(
+                f"INSERT INTO runs VALUES {values}", part.view("i8").reshape(-1, len(RUN) * size).tolist()
+            )
+        self._connection.executemany(
+            "INSERT INTO texts VALUES (?, ?)", map(_storable, zip(runs["position"].tolist(), texts, strict=False))
+        )
+        self._connection.execute("INSERT INTO shards VALUES (?, ?)", (shard, json.dumps(counts)))
+        self.shards[shard] = counts
+
+    @contextmanager
+    def whole(self) -> Iterator[None]:
+        """Keep all that the block adds, or none of it."""
+        if not self._connection.in_transaction:
+            self._connection.execute("BEGIN")
+        self._connection.execute("SAVEPOINT shard")
+        try:
+            yield
+        except BaseException:
+            if self._connection.in_transaction:
+                self._connection.execute("ROLLBACK TO shard")
+            raise
+        self._connection.execute("RELEASE shard")
+        if time.monotonic() - self._committed > _COMMIT_SECONDS:
+            self._connection.commit()
+            self._committed = time.monotonic()
+
+    def finish(self) -> None:
+        self._connection.execute("UPDATE settings SET value = 'true' WHERE name = 'finished'")
+        self._connection.commit()
+
+
+def _check_same(results: Results, settings: dict[str, Any]) -> None:
+    for name, value in json.loads(json.dumps(settings)).items():
+        if name not in _FREE_TO_CHANGE and results.settings.get(name) != value:
+            was = json.dumps(results.settings.get(name))
+            what = (
+                "golden run differs" if name == "golden_digest" else f"{name} is {was:.80}, not {json.dumps(value):.80}"
+            )
+            raise BadInput(f"{results.path} holds a different campaign (its {what}): choose another name, or remove it")
+
+
+@contextmanager
+def continuing(path: PathName, settings: dict[str, Any], coverage: Callable[[], Coverage]) -> Iterator[ResultsWriter]:
+    """Open the results of the campaign with these settings, or start them."""
+    path = Path(path)
+    if not (path.is_file() and path.stat().st_size):
+        _create(path, settings | {"finished": False}, coverage())
+    with path.open("rb") as lock, closing(Results(path)) as results, reporting_errors(path):
+        _check_same(results, settings)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"another campaign is writing {path}") from None
+        # A log lets others read while the campaign runs. It is folded back into the one file at the end.
+        results.connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        try:
+            yield ResultsWriter(results)
+        finally:
+            with suppress(sqlite3.OperationalError):  # a full disk, or a reader: the log stays, and is whole
+                results.connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")

@@ -1,0 +1,43 @@
+"""What a fault space is: it numbers its faults, and makes the trials for any ascending set of those numbers."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from injector.bench.bench import Batch
+from injector.bench.state import TRIAL
+from injector.golden import Golden, Instruction
+from injector.results.writer import Target
+from tracer.compiled import Array
+
+NOT_APPLICABLE = -1
+TargetId = Callable[[Target], int]
+
+
+class Shard(NamedTuple):
+    runs: Array  # RUN, as far as it is known beforehand
+    needed: Array  # which of them must be run. The others are inactive if they have no activation, else benign
+    batch: Batch  # a trial for each that is needed
+    texts: Sequence[str] = ()
+
+
+class Space(Protocol):
+    size: int
+    shard_factor: int  # how much cheaper than usual its trials are
+
+    def shard(self, positions: Array, target_id: TargetId) -> Shard: ...
+
+
+def target_at(golden: Golden, model: str, instruction: Instruction | None, operand: str = "") -> Target:
+    if instruction is None:
+        return Target(model, None, "", "", "", operand)
+    address, encoding = instruction
+    function, line = golden.program.function_at(address), golden.program.line_at(address)
+    return Target(model, address, function or "", str(line or ""), golden.isa.text(encoding, address), operand)
+
+
+def one_change_each(starts: Array, changes: Array) -> Batch:
+    trials = np.empty(len(starts), TRIAL)
+    trials["start"], trials["first"], trials["count"] = starts, np.arange(len(starts)), 1
+    return Batch(trials, changes)

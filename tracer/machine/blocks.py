@@ -1,0 +1,191 @@
+"""The fast engine's view: basic blocks, screened once when they are translated and then only counted."""
+
+from unicorn.unicorn_const import UC_HOOK_CODE
+
+from tracer.compiled import Record, address_of, compiled, inlined, shift_right
+from tracer.isa.base import ALIGNED, MASKING, PLAIN, X87_UNKNOWN
+from tracer.machine import state
+from tracer.machine.decoded import NOT_DECODED, find_decoded
+from tracer.machine.engine import TRANSLATE, scratch, stop, uc_ctl, uc_hook_add, uc_hook_del
+from tracer.machine.hazards import is_idle, operand_fails, x87_empty_needs, x87_filled
+from tracer.machine.landmarks import stops_at_landmark
+from tracer.machine.pages import allows, find_frame, forget_code, page_of
+from tracer.machine.state import BLOCK_SLOTS, DONE, FAST, RUNNING
+from tracer.process import EXECUTE, PAGE, WRITE
+from tracer.trace.tables import REPEAT
+
+_SIZE_SHIFT = 48
+_SPREAD = 0x1E3779B97F4A7C15
+
+
+@inlined
+def block_slot(cpu: Record, address: int, size: int) -> int:
+    """The block's slot, or the free one that it would take."""
+    key = address | size << _SIZE_SHIFT
+    slot = (address + shift_right(page_of(address) * _SPREAD, 40)) & (BLOCK_SLOTS - 1)
+    while cpu.blocks[slot].key != key and cpu.blocks[slot].key != 0:
+        slot = (slot + 1) & (BLOCK_SLOTS - 1)
+    return slot
+
+
+@compiled
+def note_translation(cpu: Record, address: int, size: int) -> None:
+    block = cpu.blocks[block_slot(cpu, address, size)]
+    block.key, block.needs = address | size << _SIZE_SHIFT, state.UNSCREENED
+    cpu.block_count += 1
+
+
+@inlined
+def _is_checked(decoded: Record) -> bool:
+    return decoded.hazard == ALIGNED or decoded.hazard == MASKING
+
+
+@compiled
+def _screen_x87(block: Record, decoded: Record, pushes: int, full: int, known: int) -> tuple[int, int, int]:
+    """Follow the x87 stack through one instruction. Masks count from the top on entry; `known` is what is in use."""
+    if pushes == X87_UNKNOWN or decoded.x87_pushes == X87_UNKNOWN:
+        if decoded.x87_pushes != X87_UNKNOWN:
+            block.needs |= state.MUST_STEP
+        return X87_UNKNOWN, full, known
+    block.needs |= state.USES_X87
+    for depth in range(8):
+        bit = 1 << ((depth - pushes) & 7)
+        wants_full, wants_empty = decoded.x87_full >> depth & 1, x87_empty_needs(decoded) >> depth & 1
+        if known & bit and (wants_empty if full & bit else wants_full):
+            block.needs |= state.MUST_STEP
+        if not known & bit:
+            block.x87_full |= bit * wants_full
+            block.x87_empty |= bit * wants_empty
+        known |= bit * (wants_full | wants_empty)
+        full |= bit * (wants_full | wants_empty)
+        if depth < -decoded.x87_pushes:
+            full &= ~bit
+    return pushes + decoded.x87_pushes, full, known
+
+
+@compiled
+def _screen(cpu: Record, block: Record, address: int, size: int) -> int:
+    """Work out what a new block needs. Returns RUNNING, or why the emulator must stop first."""
+    block.needs, block.steps, block.x87_full, block.x87_empty = state.ANY_BLOCK, 0, 0, 0
+    end = address + size
+    if allows(cpu, address, WRITE) or allows(cpu, end - 1, WRITE) or not allows(cpu, end - 1, EXECUTE):
+        block.needs, block.steps, block.last, block.first = state.ANY_BLOCK | state.MUST_STEP, 1, address, NOT_DECODED
+        return RUNNING
+    at, instrument, pushes, full, known = address, False, 0, 0, 0
+    while at < end and not block.needs & state.MUST_STEP:
+        index = find_decoded(cpu, at)
+        if index == NOT_DECODED:
+            block.needs, cpu.subject = state.UNSCREENED, at
+            return state.DECODE
+        decoded = cpu.decoded[index]
+        if at == address:
+            block.first = index
+            block.needs |= state.HAS_LANDMARK * (decoded.landmark >= 0) | state.REPEATS * (decoded.flow == REPEAT)
+            block.needs |= state.CHECK_FIRST * _is_checked(decoded)
+        instrument |= at != address and _is_checked(decoded)
+        if decoded.x87_full or decoded.x87_pushes:
+            pushes, full, known = _screen_x87(block, decoded, pushes, full, known)
+        block.needs |= decoded.segments << state.SEGMENT_SHIFT
+        block.steps, block.last, at = block.steps + 1, at, at + decoded.size
+        if (decoded.hazard != PLAIN and not _is_checked(decoded)) or at > end:
+            block.needs |= state.MUST_STEP
+    return state.INSTRUMENT if instrument and not block.needs & state.MUST_STEP else RUNNING
+
+
+@compiled
+def instrument(cpu: Record, address: int) -> None:
+    """Translate a block again, with the check hook on its checked instructions.
+
+    With one code hook in place the emulator compiles a direct call to it, which outlives the hook. Hooks that stayed
+    would each be searched at every call. Deleting a hook drops the blocks that start in its range, so the first
+    instruction is left to the block hook.
+    """
+    first, last, at = 0, 0, address
+    while at <= cpu.blocks[cpu.block].last:
+        decoded = cpu.decoded[find_decoded(cpu, at)]
+        if at != address and _is_checked(decoded):
+            first, last = first or at, at
+        at += decoded.size
+    engine = cpu.engines[FAST]
+    forget_code(cpu, find_frame(cpu, page_of(address)), address % PAGE, address % PAGE + 1)
+    uc_hook_add(engine, scratch(cpu), UC_HOOK_CODE, cpu.check_hook, address_of(cpu), first, last)
+    hook = cpu.scratch[0]
+    uc_ctl(engine, TRANSLATE, address, scratch(cpu))
+    uc_hook_del(engine, hook)
+
+
+@compiled
+def rewind(cpu: Record, address: int) -> None:
+    """The block was counted whole, and stopped early: take back the steps from `address` on."""
+    while address <= cpu.thread.last_pc:
+        cpu.thread.steps -= 1
+        address += max(cpu.decoded[find_decoded(cpu, address)].size, 1)
+
+
+@compiled
+def check_instruction(cpu: Record, address: int) -> None:
+    decoded = cpu.decoded[find_decoded(cpu, address)]
+    if _is_checked(decoded) and operand_fails(cpu, decoded):
+        rewind(cpu, address)
+        cpu.step_until = cpu.thread.steps + 1
+        stop(cpu, state.STEP_BLOCK, address)
+
+
+@compiled
+def _is_watched(cpu: Record, block: Record, address: int) -> bool:
+    for n in range(cpu.intervention_count):
+        if cpu.interventions[n].phase != DONE and address <= cpu.interventions[n].at <= block.last:
+            return True
+    return False
+
+
+@compiled
+def _must_step(cpu: Record, block: Record, address: int) -> bool:
+    thread, needs = cpu.thread, block.needs
+    if (
+        needs & (state.MUST_STEP | thread.null_segments << state.SEGMENT_SHIFT)
+        or thread.steps + block.steps > cpu.pause
+    ):
+        return True
+    if needs & state.USES_X87:
+        filled = x87_filled(cpu)
+        if block.x87_full & ~filled or block.x87_empty & filled:
+            return True
+    if needs & state.CHECK_FIRST and operand_fails(cpu, cpu.decoded[block.first]):
+        return True
+    return cpu.watching > 0 and _is_watched(cpu, block, address)
+
+
+@compiled
+def _enter_with_care(cpu: Record, slot: int, address: int, size: int) -> None:
+    thread, block, reason = cpu.thread, cpu.blocks[slot], RUNNING
+    if block.key == 0:
+        note_translation(cpu, address, size)
+    if block.needs & state.UNSCREENED:
+        cpu.block, reason = slot, _screen(cpu, block, address, size)
+    if reason != RUNNING:
+        stop(cpu, reason, address)
+    elif block.needs & state.REPEATS and thread.last_pc == address and is_idle(cpu, cpu.decoded[block.first]):
+        return  # the emulator comes back once more after the last iteration, only to leave
+    elif thread.steps >= cpu.limit:
+        stop(cpu, state.RESUME, address)
+    elif block.needs & state.HAS_LANDMARK and stops_at_landmark(cpu, cpu.decoded[block.first].landmark):
+        stop(cpu, state.AT_LANDMARK, address)
+    elif address == cpu.breakpoint and thread.steps != cpu.entered_at:
+        stop(cpu, state.AT_BREAKPOINT, address)
+    elif _must_step(cpu, block, address):
+        cpu.step_until = thread.steps + block.steps
+        stop(cpu, state.STEP_BLOCK, address)
+    else:
+        thread.steps, thread.last_pc = thread.steps + block.steps, block.last
+
+
+@inlined
+def enter_block(cpu: Record, address: int, size: int) -> None:
+    slot = block_slot(cpu, address, size)
+    block = cpu.blocks[slot]
+    steps = cpu.thread.steps + block.steps
+    if block.needs & cpu.conditions or steps > cpu.limit or block.key == 0:
+        _enter_with_care(cpu, slot, address, size)
+    else:
+        cpu.thread.steps, cpu.thread.last_pc = steps, block.last

@@ -1,0 +1,114 @@
+"""Decoding instructions into the tables that the hooks read."""
+
+import re
+import struct
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+
+from tracer.errors import BadInput
+from tracer.isa.base import ALIGNED, DETECTS, LONGEST_INSTRUCTION, MASKING, Isa, Lane, Screening
+from tracer.machine.emulators import Emulators
+from tracer.machine.hazards import locate_at
+from tracer.machine.processor import Processor
+from tracer.machine.state import DECODED, MOST_ENTRIES, MOST_LANES, MOST_LANES_OF_ONE, STEPPING
+from tracer.process import WRITE
+from tracer.trace.tables import LANE, NEXT, REPEAT, Code
+from tracer.words import signed, unsigned
+
+_DECODE_AHEAD = 128  # bytes
+_ROW = struct.Struct("<q16siiihB?6BbB")  # DECODED, which this writes several times as fast as NumPy
+_UNDESCRIBED = -1
+_MASKS = slice(Lane._fields.index("name"))
+_REST = slice(Lane._fields.index("name") + 1, None)
+
+
+def lane_row(lane: Lane, name: int) -> tuple[int, ...]:
+    return (*map(signed, lane[_MASKS]), name, *lane[_REST])
+
+
+class Catalogue:
+    def __init__(self, isa: Isa, emulators: Emulators, processor: Processor) -> None:
+        self._isa, self._emulators, self._processor = isa, emulators, processor
+        self._cpu = emulators.cpu
+        self._rows = memoryview(self._cpu.decoded).cast("B")
+        self._entries, self._lanes = emulators.arrays["entries"], emulators.arrays["lanes"]
+        self._entry_count = self._lane_count = 0
+        self._entry_of: dict[tuple[int, bytes, bool, bool], int] = {}
+        self._names: dict[str, int] = {}
+        self._unsafe = re.compile(isa.unsafe_code, re.DOTALL)
+        self._barriers: set[int] = set()
+        self.in_scope: Callable[[int], bool] = lambda _address: True
+        self.landmarks: Mapping[int, int] = {}
+        self.detectors: Collection[int] = ()
+
+    @property
+    def code(self) -> Code:
+        """The instructions described so far. It shares the tables, which only grow."""
+        return Code(self._entries[: self._entry_count], self._lanes[: self._lane_count], list(self._names))
+
+    def decode(self, address: int) -> bool:
+        """Add the instructions from `address` to the end of their block. False if not even one can be fetched."""
+        cpu, start = self._cpu, address
+        describes = cpu.recorder.on or cpu.thread.strict
+        for encoding, screening in self._isa.screen(self._processor.fetch(address, _DECODE_AHEAD)):
+            entry = idle_entry = _UNDESCRIBED
+            if describes or screening.hazard in (ALIGNED, MASKING):
+                entry = idle_entry = self.entry(address, encoding, screening.flow)
+                if screening.flow == REPEAT:
+                    idle_entry = self.entry(address, encoding, REPEAT, idle=True)
+            if address in self.detectors:
+                screening = Screening(screening.flow, DETECTS)
+            _ROW.pack_into(
+                self._rows, cpu.decoded_count * DECODED.itemsize, address, encoding, 0, entry, idle_entry,
+                self.landmarks.get(address, -1), len(encoding), not describes or self.in_scope(address), *screening,
+            )  # fmt: skip
+            cpu.decoded_count += 1
+            address += len(encoding)
+        if cpu.engine == STEPPING and self._processor.accessible(start, 1, WRITE):
+            self._processor.load(start, self._processor.peek(start, address - start))  # drops a stale translation
+        return address != start
+
+    def entry(self, address: int, encoding: bytes, flow: int = NEXT, idle: bool = False) -> int:
+        """The INSTRUCTION with this encoding, followed by its bare twin where the recording is limited."""
+        limited = self._cpu.recorder.limited
+        key = address, encoding, idle, limited
+        if key not in self._entry_of:
+            if self._entry_count + 2 > MOST_ENTRIES or self._lane_count + MOST_LANES_OF_ONE > MOST_LANES:
+                raise BadInput(f"the program runs more than {self._entry_count:,} different instructions")
+            index = self._entry_of[key] = self._entry_count
+            lanes = self._isa.lanes(encoding, address, idle) if encoding else ()
+            common = signed(address), tuple(encoding.ljust(16, b"\0")), self._lane_count, index
+            self._entries[index] = (*common, len(lanes), len(encoding), flow, False)
+            if limited:
+                self._entries[index + 1] = (*common, 0, len(encoding), flow, True)
+            self._lanes[self._lane_count : self._lane_count + len(lanes)] = [self._named_row(lane) for lane in lanes]
+            self._entry_count += 1 + limited
+            self._lane_count += len(lanes)
+        return self._entry_of[key]
+
+    def _named_row(self, lane: Lane) -> tuple[int, ...]:
+        return lane_row(lane, self._names.setdefault(lane.name, len(self._names)))
+
+    def locate(self, lane: Lane) -> int:
+        """The address that a memory lane names, with the registers as they are now."""
+        return unsigned(locate_at(self._emulators.address, np.array([lane_row(lane, 0)], LANE)))
+
+    def is_unsafe(self, address: int) -> bool:
+        code = self._processor.fetch(address, LONGEST_INSTRUCTION)
+        encoding, screening = next(self._isa.screen(code), (b"", None))
+        return bool(
+            screening and screening.signal and (match := self._unsafe.search(code)) and match.start() < len(encoding)
+        )
+
+    def guard(self, start: int, end: int) -> None:
+        """Keep the emulators from translating any instruction in the range that would abort them."""
+        code = self._processor.peek(start, end - start + LONGEST_INSTRUCTION)
+        hits = [start + match.start() for match in self._unsafe.finditer(code)]
+        if unsafe := {hit - back for hit in hits for back in range(LONGEST_INSTRUCTION) if self.is_unsafe(hit - back)}:
+            self._barriers = set(filter(self.is_unsafe, self._barriers)) | unsafe
+            self._emulators.set_barriers(self._barriers)
+
+    def lift_barrier(self, address: int) -> None:
+        self._barriers.discard(address)
+        self._emulators.set_barriers(self._barriers)

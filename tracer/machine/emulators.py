@@ -1,0 +1,97 @@
+"""Setting up the two Unicorn engines, their shared arena and the record that their hooks work on."""
+
+import ctypes
+import mmap
+from typing import Any
+
+import numpy as np
+from unicorn import Uc, UcError
+from unicorn import unicorn_const as uc
+from unicorn.unicorn_py3.unicorn import UcContext, uclib
+
+from tracer.isa.base import Isa
+from tracer.machine import hooks, x86
+from tracer.machine.decoded import NOT_DECODED
+from tracer.machine.pages import FIRST_FRAME, HALT_FRAME
+from tracer.machine.state import CPU, FAST, MOST_FRAMES, NEVER, NO_ADDRESS, PAGE_BITS, STEPPING
+from tracer.process import PAGE
+
+_TRANSLATION_BUFFER = 64 << 20
+_HLT = b"\xf4"
+_NO_RESERVE = 0x4000  # MAP_NORESERVE, which Python names only from 3.13
+
+
+def lazy_memory(size: int) -> mmap.mmap:
+    """Zeros that cost nothing until they are written."""
+    return mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+
+
+def address_of_buffer(buffer: mmap.mmap) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))
+
+
+def lazy_record(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """Two views of one new record: with ctypes, quick for single fields, and with NumPy, for its arrays."""
+    memory = lazy_memory(dtype.itemsize)
+    return np.ctypeslib.as_ctypes_type(dtype).from_buffer(memory), np.frombuffer(memory, dtype)[0]
+
+
+class Emulators:
+    def __init__(self, isa: Isa, memory_limit: int) -> None:
+        self.cpu, self.arrays = lazy_record(CPU)
+        self.address = ctypes.addressof(self.cpu)
+        cpu = self.cpu
+        cpu.frame_capacity = min(2 * memory_limit // PAGE, MOST_FRAMES)  # pages that were unmapped keep their frames
+        self._arena = lazy_memory(cpu.frame_capacity * PAGE)
+        self._arena[HALT_FRAME * PAGE : (HALT_FRAME + 1) * PAGE] = _HLT * PAGE
+        cpu.arena, cpu.frame_count = address_of_buffer(self._arena), FIRST_FRAME
+        cpu.pointer_size = isa.pointer_size
+        cpu.descriptor_page = x86.descriptor_address(isa) >> PAGE_BITS
+        cpu.register_ids[:] = x86.register_ids(isa)
+        cpu.decoded_count = cpu.linked_count = NOT_DECODED + 1
+        cpu.decoded[NOT_DECODED].address = cpu.breakpoint = cpu.thread.last_pc = NO_ADDRESS
+        cpu.decoded[NOT_DECODED].entry = cpu.decoded[NOT_DECODED].landmark = cpu.landmark_at = -1
+        cpu.until = cpu.poll = cpu.landmark_limit = cpu.thread.kernel.alarm = NEVER
+        cpu.check_hook = hooks.on_checked_instruction.address
+        self._engines = [self._new_engine(isa), self._new_engine(isa)]
+        cpu.engines[:] = [engine._uch.value for engine in self._engines]
+        self._add_hook(FAST, uc.UC_HOOK_BLOCK, hooks.on_block)
+        self._add_hook(FAST, uc.UC_HOOK_EDGE_GENERATED, hooks.on_translation)
+        self._add_hook(STEPPING, uc.UC_HOOK_CODE, hooks.on_instruction)
+        for engine in (FAST, STEPPING):
+            self._add_hook(engine, uc.UC_HOOK_TLB_FILL, hooks.on_tlb_miss)
+            self._add_hook(engine, uc.UC_HOOK_INTR, hooks.on_exception)
+        self._contexts: list[UcContext] = []
+        cpu.context = self.new_context()
+
+    def _new_engine(self, isa: Isa) -> Uc:
+        engine = x86.new_engine(isa)
+        engine.ctl_set_tcg_buffer_size(_TRANSLATION_BUFFER)
+        x86.enter_ring_3(engine, isa)
+        engine.ctl_set_tlb_mode(uc.UC_TLB_VIRTUAL)
+        engine.ctl_exits_enabled(True)  # with none set, no address ends the run
+        engine.ctl_flush_tb()
+        engine.mem_map_ptr(0, len(self._arena), uc.UC_PROT_ALL, self.cpu.arena)
+        return engine
+
+    def _add_hook(self, engine: int, kind: int, callback: Any) -> None:
+        """Unicorn's own wrapper would put Python between it and the callback."""
+        everywhere = ctypes.c_uint64(1), ctypes.c_uint64(0)
+        pointers = ctypes.c_void_p(callback.address), ctypes.c_void_p(self.address)
+        if error := uclib.uc_hook_add(
+            self._engines[engine]._uch, ctypes.byref(ctypes.c_size_t()), kind, *pointers, *everywhere
+        ):
+            raise UcError(error)
+
+    def new_context(self) -> int:
+        """The address of a copy of the registers as they are now, which lives as long as the engines."""
+        self._contexts.append(self._engines[self.cpu.engine].context_save())
+        return self._contexts[-1].context.value
+
+    def load_context(self, context: int) -> None:
+        uclib.uc_context_restore(self._engines[self.cpu.engine]._uch, ctypes.c_void_p(context))
+
+    def set_barriers(self, addresses: set[int]) -> None:
+        """The engines stop at these without translating them."""
+        for engine in self._engines:
+            engine.ctl_set_exits(list(addresses))

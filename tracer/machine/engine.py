@@ -1,0 +1,126 @@
+"""Unicorn's C interface for compiled code: starting, stopping, and registers by word."""
+
+import llvmlite.binding
+from numba import types
+from unicorn import unicorn_const as uc
+from unicorn.unicorn_py3.unicorn import uclib
+
+from tracer.compiled import Record, address_of, compiled, inlined, load_half_word
+from tracer.isa.base import DS, ES, FS, GS
+from tracer.isa.x86.registers import AC, FLAGS, FP0, FS_BASE, GS_BASE, PC, SEGMENTS, TF
+from tracer.machine.state import FAST, STEPPING
+from tracer.trace.tables import REGISTER_WORDS
+
+# Calling by symbol, rather than through a ctypes pointer, is what lets Numba cache the callers.
+llvmlite.binding.load_library_permanently(uclib._name)
+
+
+def _external(name: str, arguments: int) -> types.ExternalFunction:
+    return types.ExternalFunction(name, types.int32(*[types.int64] * arguments))
+
+
+uc_emu_start = _external("uc_emu_start", 5)
+uc_emu_stop = _external("uc_emu_stop", 1)
+uc_reg_read = _external("uc_reg_read", 3)
+uc_reg_write = _external("uc_reg_write", 3)
+uc_context_save = _external("uc_context_save", 2)
+uc_context_restore = _external("uc_context_restore", 2)
+uc_hook_add = _external("uc_hook_add", 7)
+uc_hook_del = _external("uc_hook_del", 2)
+uc_ctl = _external("uc_ctl", 4)
+memcpy = _external("memcpy", 3)
+memset = _external("memset", 3)
+memcmp = _external("memcmp", 3)
+
+
+def _control(kind: int, arguments: int, direction: int = uc.UC_CTL_IO_WRITE) -> int:
+    return kind | arguments << 26 | direction << 30
+
+
+REMOVE_TRANSLATIONS = _control(uc.UC_CTL_TB_REMOVE_CACHE, 2)
+TRANSLATE = _control(uc.UC_CTL_TB_REQUEST_CACHE, 2, uc.UC_CTL_IO_READ_WRITE)
+FLUSH_TRANSLATIONS = _control(uc.UC_CTL_TB_FLUSH, 0)
+FLUSH_TLB = _control(uc.UC_CTL_TLB_FLUSH, 0)
+_DATA_SEGMENTS = ((SEGMENTS["ds"], DS), (SEGMENTS["es"], ES), (SEGMENTS["fs"], FS), (SEGMENTS["gs"], GS))
+
+
+@inlined
+def scratch(cpu: Record) -> int:
+    return address_of(cpu.scratch)
+
+
+@inlined
+def control_both(cpu: Record, control: int, first: int, second: int) -> None:
+    uc_ctl(cpu.engines[FAST], control, first, second)
+    uc_ctl(cpu.engines[STEPPING], control, first, second)
+
+
+@inlined
+def stop(cpu: Record, reason: int, address: int) -> None:
+    """From a hook: stop before the instruction at `address`."""
+    cpu.stop, cpu.thread.pc = reason, address
+    uc_emu_stop(cpu.engines[cpu.engine])
+
+
+@compiled
+def switch_engine(cpu: Record, engine: int) -> None:
+    if engine != cpu.engine:
+        uc_context_save(cpu.engines[cpu.engine], cpu.context)
+        uc_context_restore(cpu.engines[engine], cpu.context)
+        cpu.engine = engine
+
+
+@inlined
+def read_word(cpu: Record, word: int) -> int:
+    identity = cpu.register_ids[word]
+    if identity == 0:
+        return cpu.thread.bases[word - FS_BASE] if FS_BASE <= word <= GS_BASE else 0
+    cpu.scratch[0] = cpu.scratch[1] = 0
+    uc_reg_read(cpu.engines[cpu.engine], identity, scratch(cpu))
+    if word >= FP0:
+        return cpu.scratch[word & 1]
+    # A load that is wider than the store before it stalls.
+    return cpu.scratch[0] if cpu.pointer_size == 8 else load_half_word(scratch(cpu))
+
+
+@compiled
+def read_registers(cpu: Record, registers: Record) -> None:
+    """Every word but the program counter's."""
+    engine = cpu.engines[cpu.engine]
+    for word in range(REGISTER_WORDS):
+        registers[word] = 0
+    for word in range(REGISTER_WORDS):
+        if cpu.register_ids[word] and word != PC and not (word >= FP0 and word & 1):
+            uc_reg_read(engine, cpu.register_ids[word], address_of(registers) + 8 * word)
+    if cpu.register_ids[FS_BASE] == 0:
+        registers[FS_BASE], registers[GS_BASE] = cpu.thread.bases[0], cpu.thread.bases[1]
+
+
+@compiled
+def get_word(cpu: Record, word: int) -> int:
+    return cpu.thread.pc if word == PC else read_word(cpu, word)
+
+
+@compiled
+def set_word(cpu: Record, word: int, value: int) -> None:
+    if word == PC:
+        cpu.thread.pc = value
+    elif cpu.register_ids[word]:
+        if word >= FP0:
+            read_word(cpu, word)  # for the register's other word
+        cpu.scratch[word & 1 if word >= FP0 else 0] = value
+        uc_reg_write(cpu.engines[cpu.engine], cpu.register_ids[word], scratch(cpu))
+        _note_restrictions(cpu, word, value)
+    elif FS_BASE <= word <= GS_BASE:
+        cpu.thread.bases[word - FS_BASE] = value
+
+
+@inlined
+def _note_restrictions(cpu: Record, word: int, value: int) -> None:
+    """The emulator checks neither null segments nor alignment, so the hooks must know when to."""
+    thread = cpu.thread
+    if word == FLAGS:
+        thread.strict = value & (AC | TF)
+    for segment_word, bit in _DATA_SEGMENTS:
+        if word == segment_word and cpu.pointer_size == 4:
+            thread.null_segments = thread.null_segments | bit if value < 4 else thread.null_segments & ~bit

@@ -1,0 +1,55 @@
+"""The callbacks that the emulators call. Each has the machine's record as its user data."""
+
+from signal import SIGFPE, SIGSEGV, SIGTRAP
+
+import numpy as np
+
+from tracer.compiled import callback, layout, record_at
+from tracer.isa.x86.registers import PC
+from tracer.machine.blocks import check_instruction, enter_block, note_translation
+from tracer.machine.engine import read_word, stop
+from tracer.machine.state import NO_ADDRESS, RAISED, cpu_at
+from tracer.machine.stepping import enter_instruction, note_signal
+from tracer.machine.translation import fill_tlb
+from tracer.process import Cause
+
+_CODE_HOOK = "void(int64, int64, uint32, int64)"
+_translation_at = record_at(layout(address="i8", instructions="u2", size="u2"))
+_DIVIDE_VECTOR, _DEBUG_VECTOR = 0, 1
+_DIVIDE = int(SIGFPE), int(Cause.DIVIDE_ERROR)
+_SINGLE_STEP = int(SIGTRAP), int(Cause.SOFTWARE_INTERRUPT)
+_PROTECTION = int(SIGSEGV), int(Cause.PRIVILEGED_INSTRUCTION)
+
+
+@callback(_CODE_HOOK)
+def on_block(_engine: int, address: int, size: int, cpu: int) -> None:
+    enter_block(cpu_at(cpu), address, np.int64(size))
+
+
+@callback(_CODE_HOOK)
+def on_instruction(_engine: int, address: int, _size: int, cpu: int) -> None:
+    enter_instruction(cpu_at(cpu), address)
+
+
+@callback(_CODE_HOOK)
+def on_checked_instruction(_engine: int, address: int, _size: int, cpu: int) -> None:
+    check_instruction(cpu_at(cpu), address)
+
+
+@callback("void(int64, int64, int64, int64)")
+def on_translation(_engine: int, block: int, _previous: int, cpu: int) -> None:
+    note_translation(cpu_at(cpu), _translation_at(block).address, np.int64(_translation_at(block).size))
+
+
+@callback("boolean(int64, int64, int32, int64, int64)")
+def on_tlb_miss(_engine: int, address: int, access: int, entry: int, cpu: int) -> bool:
+    return fill_tlb(cpu_at(cpu), address, access, entry)
+
+
+@callback("void(int64, uint32, int64)")
+def on_exception(_engine: int, vector: int, cpu_address: int) -> None:
+    """Screening leaves the emulator few exceptions to raise, and no software interrupts."""
+    cpu = cpu_at(cpu_address)
+    signal, cause = _DIVIDE if vector == _DIVIDE_VECTOR else _SINGLE_STEP if vector == _DEBUG_VECTOR else _PROTECTION
+    note_signal(cpu, signal, cause, NO_ADDRESS)
+    stop(cpu, RAISED, read_word(cpu, PC))

@@ -1,0 +1,152 @@
+"""Changing a register or memory at a step or at a hit. Every fault model comes down to this."""
+
+from tracer.compiled import Record, compiled, entry, inlined, low_bytes, shift_right
+from tracer.isa.x86.registers import PC
+from tracer.machine.engine import get_word, set_word
+from tracer.machine.hazards import locate_now
+from tracer.machine.pages import UNMAPPED, allows, peek, permissions, poke
+from tracer.machine.recorder import note_change, settle
+from tracer.machine.state import ARMED, DONE, NEVER, NO_ADDRESS, TO_UNDO, WAITING, cpu_at
+from tracer.process import EXECUTE
+from tracer.trace.tables import BY_FAULT, MEMORY
+
+
+@compiled
+def start_interventions(cpu: Record, count: int) -> None:
+    """The caller has filled in the first `count`."""
+    cpu.intervention_count, cpu.watching, cpu.seen_at = count, 0, -1
+    for n in range(count):
+        intervention = cpu.interventions[n]
+        intervention.phase, intervention.acted = WAITING, -1
+        cpu.watching += intervention.at != NO_ADDRESS
+
+
+@entry
+def start_interventions_at(cpu_address: int, count: int) -> None:
+    start_interventions(cpu_at(cpu_address), count)
+
+
+@compiled
+def count_hit(cpu: Record, address: int) -> bool:
+    """Count the coming step, once. Returns whether an intervention is now due."""
+    due = False
+    for n in range(cpu.intervention_count if cpu.seen_at != cpu.thread.steps else 0):
+        intervention = cpu.interventions[n]
+        if intervention.at == address and intervention.phase == WAITING:
+            intervention.hits_left -= 1
+            if intervention.hits_left == 0:
+                intervention.due, due = cpu.thread.steps, True
+    cpu.seen_at = cpu.thread.steps
+    return due
+
+
+@compiled
+def next_due(cpu: Record) -> int:
+    """The step of the next action. Code that waits to be mapped has none."""
+    due = NEVER
+    for n in range(cpu.intervention_count):
+        if cpu.interventions[n].due > cpu.thread.steps:
+            due = min(due, cpu.interventions[n].due)
+    return due
+
+
+@compiled
+def is_pending(cpu: Record) -> bool:
+    pending = False
+    for n in range(cpu.intervention_count):
+        pending |= cpu.interventions[n].phase != DONE
+    return pending
+
+
+@inlined
+def _read(cpu: Record, intervention: Record) -> int:
+    lane = intervention.lane
+    if lane.place == MEMORY:
+        return peek(cpu, intervention.where, lane.size)
+    return shift_right(get_word(cpu, intervention.where), lane.shift) & low_bytes(lane.size)
+
+
+@compiled
+def _write(cpu: Record, intervention: Record, value: int) -> None:
+    lane, where, recorder = intervention.lane, intervention.where, cpu.recorder
+    if not intervention.after:
+        settle(cpu)
+    if lane.place != MEMORY:
+        set_word(cpu, where, get_word(cpu, where) & ~(low_bytes(lane.size) << lane.shift) | value << lane.shift)
+        recorder.stale = BY_FAULT
+        if where == PC:
+            cpu.thread.last_pc = NO_ADDRESS
+        return
+    if recorder.on and not intervention.after:
+        note_change(cpu, MEMORY, where, lane.size, peek(cpu, where, lane.size), value, BY_FAULT)
+    poke(cpu, where, lane.size, value)
+
+
+@compiled
+def _corrupt(cpu: Record, intervention: Record) -> None:
+    old = intervention.undo = _read(cpu, intervention)
+    new = (((old & intervention.keep) ^ intervention.flip) + intervention.add) & low_bytes(intervention.lane.size)
+    _write(cpu, intervention, new)
+    if intervention.acted < 0:
+        intervention.acted, intervention.old, intervention.new = cpu.thread.steps - intervention.after, old, new
+
+
+@compiled
+def _schedule_next(cpu: Record, intervention: Record) -> None:
+    triggered = intervention.due - (intervention.phase != WAITING)
+    intervention.times -= 1
+    intervention.phase = WAITING if intervention.times > 0 else DONE
+    intervention.due, intervention.hits_left = NEVER, intervention.every
+    if intervention.at == NO_ADDRESS and intervention.phase == WAITING:
+        intervention.due = triggered + intervention.every
+    cpu.watching -= intervention.at != NO_ADDRESS and intervention.phase == DONE
+
+
+@compiled
+def cancel_armed(cpu: Record) -> None:
+    """The step faulted, so it wrote nothing to corrupt."""
+    for n in range(cpu.intervention_count):
+        if cpu.interventions[n].phase == ARMED:
+            _schedule_next(cpu, cpu.interventions[n])
+
+
+@compiled
+def act_after_step(cpu: Record) -> None:
+    for n in range(cpu.intervention_count):
+        intervention = cpu.interventions[n]
+        if intervention.phase == ARMED and intervention.due <= cpu.thread.steps:
+            _corrupt(cpu, intervention)
+            _schedule_next(cpu, intervention)
+
+
+@compiled
+def _trigger(cpu: Record, intervention: Record) -> bool:
+    intervention.where = locate_now(cpu, intervention.lane)
+    if intervention.after:
+        intervention.phase, intervention.due = ARMED, cpu.thread.steps + 1
+        return False
+    if intervention.is_code and not allows(cpu, intervention.where, EXECUTE):
+        return False  # not yet mapped
+    if intervention.lane.place != MEMORY or permissions(cpu, intervention.where) != UNMAPPED:
+        _corrupt(cpu, intervention)
+        if intervention.transient:
+            intervention.phase, intervention.due = TO_UNDO, cpu.thread.steps + 1
+            return True
+    _schedule_next(cpu, intervention)
+    return True
+
+
+@compiled
+def act_before_step(cpu: Record) -> bool:
+    """Returns early, and True, when it has changed code: `cpu.subject` says where."""
+    for n in range(cpu.intervention_count):
+        intervention = cpu.interventions[n]
+        if intervention.phase == TO_UNDO and intervention.due <= cpu.thread.steps:
+            _write(cpu, intervention, intervention.undo)
+            _schedule_next(cpu, intervention)
+        due = intervention.phase == WAITING and intervention.due <= cpu.thread.steps
+        if due and _trigger(cpu, intervention) and intervention.lane.place == MEMORY:
+            cpu.subject = intervention.where
+            if allows(cpu, intervention.where, EXECUTE):
+                return True
+    return False

@@ -1,0 +1,255 @@
+"""A process on the emulated processor: the compiled loop, and the Python that it calls on."""
+
+from collections.abc import Callable, Sequence
+from signal import SIGILL, SIGTRAP
+from typing import Any, NamedTuple
+
+from tracer.isa import isa_named
+from tracer.isa.base import LONGEST_INSTRUCTION, Trap, Unsupported
+from tracer.isa.x86.emulate import UNMASKED
+from tracer.kernel.host import Host
+from tracer.kernel.kernel import Kernel
+from tracer.machine import state, x86
+from tracer.machine.catalogue import Catalogue
+from tracer.machine.emulators import Emulators
+from tracer.machine.interventions import start_interventions_at
+from tracer.machine.processor import Denied, Effects, Processor
+from tracer.machine.recorder import settle_at
+from tracer.machine.recording import Recording
+from tracer.machine.run import advance_at, raise_signal_at
+from tracer.machine.state import NEVER, NO_ADDRESS
+from tracer.process import EXECUTE, PAGE, Cause, End, Ending, KernelEvent, Launch, Mapping
+from tracer.trace.decode import PackedChunk
+from tracer.trace.summary import Scope
+from tracer.trace.tables import MEMORY, Array
+from tracer.words import signed, unsigned
+
+_STEPS_BETWEEN_POLLS = 20_000_000  # lets Python see Ctrl-C
+_ENDINGS = {
+    state.BY_UNMASKED_X87: Ending(End.UNSUPPORTED, detail=UNMASKED),
+    state.BY_EXHAUSTION: Ending(End.UNSUPPORTED, detail="touching more pages than twice the memory limit"),
+}
+
+
+class Limits(NamedTuple):
+    memory: int  # bytes mapped
+    output: int  # bytes written
+
+
+class KernelState(NamedTuple):
+    state: Any
+    regions: Any  # kept alive for the compiled side
+    known: int  # the last of the known states that this run was in
+
+
+class Machine:
+    def __init__(
+        self, launch: Launch, host: Host, limits: Limits, echo: Callable[[str, bytes], None] | None = None
+    ) -> None:
+        self.isa = isa_named(launch.isa)
+        self.emulators = Emulators(self.isa, limits.memory)
+        self.cpu, self.thread, self.address = self.emulators.cpu, self.emulators.cpu.thread, self.emulators.address
+        self.processor = Processor(self.isa, self.emulators)
+        self.catalogue = Catalogue(self.isa, self.emulators, self.processor)
+        self.kernel = Kernel(launch, host, self.processor, limits.memory, limits.output, echo)
+        self.recording: Recording | None = None
+        self.detectors: dict[int, str] = {}
+        self.known_states: list[KernelState] = []
+        self.peak_mapped = 0
+        self._states: dict[int, KernelState] = {}
+        self._guarded: set[Mapping] = set()
+        self._calls = x86.system_calls(self.isa)
+        self._clean_context = self.emulators.new_context()
+        self._ending = Ending(End.STEP_LIMIT)
+        self._services = {
+            state.DECODE: self._decode,
+            state.EMULATE: self._emulate,
+            state.SYSTEM_CALL: self._system_call,
+            state.SIGNAL: self._signal,
+            state.ALARM: lambda: self._enter_kernel(self.kernel.tick),
+            state.BARRIER: self._barrier,
+            state.CODE_CHANGED: self._code_changed,
+            state.CHUNK_FULL: lambda: self.recording and self.recording.end_chunk(),
+        }
+        self.cpu.state_key = state.CURRENT_STATE
+        self.kernel.start()
+        self._adopt_kernel_state(KernelState(None, None, 0))
+
+    def record(self, sink: Callable[[PackedChunk], None], scope: Scope = Scope()) -> Recording:  # noqa: B008
+        self.recording = Recording(self.emulators, self.catalogue, self.kernel_state.state.mappings, scope, sink)
+        return self.recording
+
+    def end_recording(self) -> None:
+        if self.recording:
+            self.recording.finish()
+        self.recording = self.processor.effects = None
+
+    def detect(self, detectors: dict[int, str]) -> None:
+        """End the run where it reaches one of these addresses. Call before any of them has run."""
+        self.catalogue.detectors = self.detectors = detectors
+
+    def intervene(self, interventions: Array) -> None:
+        self.emulators.arrays["interventions"][: len(interventions)] = interventions
+        start_interventions_at(self.address, len(interventions))
+
+    def run(self, until: int = NEVER) -> Ending | None:
+        """Run to the end, or to just before a step."""
+        self.cpu.until = until
+        while True:
+            self.cpu.poll = self.thread.steps + _STEPS_BETWEEN_POLLS
+            reason = advance_at(self.address)
+            if reason in (state.ENDED, state.PAUSED):
+                return self.ending
+            if reason >= state.FIRST_REQUEST:
+                self.serve(reason)
+
+    def serve(self, request: int) -> None:
+        self._services[request]()
+
+    @property
+    def ending(self) -> Ending | None:
+        ending = self.cpu.ending
+        if ending.by == state.BY_KERNEL:
+            return self._ending
+        if ending.by == state.BY_SIGNAL:
+            return Ending(End.SIGNAL, ending.signal, Cause(ending.cause), self._fault_address())
+        if ending.by == state.BY_DETECTION:
+            return Ending(End.DETECTED, detail=self.detectors[self.thread.last_pc])
+        return _ENDINGS.get(ending.by)
+
+    @property
+    def kernel_state(self) -> KernelState:
+        key = self.thread.kernel.state
+        return self.known_states[key] if key >= 0 else self._states[key]
+
+    def outputs(self) -> dict[str, bytes]:
+        self.kernel.state = self.kernel_state.state
+        return self.kernel.outputs()
+
+    def remember_kernel_state(self) -> None:
+        """Make the kernel's state a known one, which snapshots can name and later runs are recognised to be in."""
+        if self.thread.kernel.state < 0:
+            self.known_states.append(self.kernel_state._replace(known=len(self.known_states)))
+            self.thread.kernel.state = len(self.known_states) - 1
+
+    def _end(self, ending: Ending) -> None:
+        self._ending, self.cpu.ending.by = ending, state.BY_KERNEL
+
+    def _adopt_kernel_state(self, before: KernelState) -> None:
+        new, view = self.kernel.state, self.thread.kernel
+        if new is before.state:
+            return
+        remapped = before.state is None or new.mappings is not before.state.mappings
+        if remapped:
+            self.processor.set_mappings(new.mappings)
+            self._guard_new_code(new.mappings)
+            self.peak_mapped = max(self.peak_mapped, new.mapped)
+        view.caught, view.alarm = new.caught, NEVER if new.alarm_step is None else min(new.alarm_step, NEVER)
+        if new.ending:
+            self._end(new.ending)
+        for known in self.known_states[before.known : before.known + 2]:
+            if known.state == new:
+                view.state, view.regions = known.known, known.regions.ctypes.data
+                return
+        view.state = self.cpu.state_key
+        self._states[view.state] = KernelState(
+            new, self.processor.regions if remapped else before.regions, before.known
+        )
+
+    def _guard_new_code(self, mappings: Sequence[Mapping]) -> None:
+        for mapping in mappings:
+            if mapping.permissions & EXECUTE and mapping not in self._guarded and mapping.name != "[stack]":
+                self._guarded.add(mapping)
+                self.catalogue.guard(mapping.start, mapping.end)
+
+    def _enter_kernel(self, entry: Callable[..., Any], *arguments: Any) -> None:
+        before = self.kernel_state
+        self.kernel.state = before.state
+        effects = self.processor.effects = Effects() if self.recording else None
+        call = entry(*arguments)
+        self._adopt_kernel_state(before)
+        if self.recording and effects:
+            event = KernelEvent(
+                self.thread.steps - 1, call.name, call.arguments, call.result, tuple(effects.reads), tuple(effects.writes),
+                call.emissions, None, call.opaque or effects.opaque, effects.timed,
+            )  # fmt: skip
+            self.recording.add_event(event, self.kernel.state.mappings)
+            if call.opaque:
+                self.recording.note_changed_registers()
+
+    def _system_call(self) -> None:
+        word = self.processor.word
+        name, arguments = self._calls.get(word(self.isa.number_word)), tuple(map(word, self.isa.argument_words))
+        self.thread.pc += self.cpu.decoded[self.cpu.current].size
+        x86.enter_system_call(self.processor, self.isa)
+        self._enter_kernel(self.kernel.system_call, name, arguments)
+
+    def _fault_address(self) -> int | None:
+        """The emulator names only the page. The instruction's operands say where in it."""
+        page, pc = unsigned(self.cpu.ending.address), unsigned(self.thread.last_pc)
+        if self.cpu.ending.address == NO_ADDRESS:
+            return None
+        encoding, _ = next(self.isa.screen(self.processor.fetch(pc, LONGEST_INSTRUCTION)), (b"", None))
+        lanes = self.isa.lanes(encoding, pc) if encoding and page % PAGE == 0 else ()
+        starts = [(self.catalogue.locate(lane), lane.size) for lane in lanes if lane.place == MEMORY]
+        return next((max(start, page) for start, size in starts if page - size < start < page + PAGE), page)
+
+    def _signal(self) -> None:
+        ending, address = self.cpu.ending, self._fault_address()
+        if ending.signal == SIGTRAP and self.thread.pc == self.thread.last_pc:
+            self.thread.pc += self.cpu.decoded[self.cpu.current].size
+        elif self.recording and ending.signal != SIGTRAP:
+            self.recording.note_fault()
+        if self.recording:
+            settle_at(self.address)
+        self.processor.clear_exception(self._clean_context)
+        self._enter_kernel(self.kernel.fault, ending.signal, Cause(ending.cause), address)
+
+    def _raise(self, signal: int = 0, cause: Cause = Cause.NONE, address: int = NO_ADDRESS, needed: int = 0) -> None:
+        ending = self.cpu.ending
+        ending.signal, ending.cause, ending.address = signal, cause, signed(address)
+        if raise_signal_at(self.address, signed(address), needed) == state.SIGNAL:
+            self._signal()
+
+    def _emulate(self) -> None:
+        pc, size = self.thread.pc, self.cpu.decoded[self.cpu.current].size
+        effects = self.processor.effects = Effects() if self.recording else None
+        try:
+            self.isa.emulate(self.processor.peek(pc, size), pc, self.processor)
+            self.thread.pc = pc + size
+        except Denied as denied:
+            self._raise(address=denied.address, needed=denied.needed)
+        except Trap as trap:
+            self._raise(trap.signal, trap.cause)
+        except Unsupported as unsupported:
+            self._end(Ending(End.UNSUPPORTED, detail=str(unsupported)))
+        if self.recording and effects and effects.timed:
+            event = KernelEvent(self.thread.steps - 1, "clock", timed=True)
+            self.recording.add_event(event, self.kernel_state.state.mappings)
+
+    def _decode(self) -> None:
+        address = self.cpu.subject
+        if not self.catalogue.decode(address):
+            if address == self.thread.pc:
+                self._barrier()
+            else:
+                self.cpu.step_until = self.thread.steps + 1
+
+    def _code_changed(self) -> None:
+        self.catalogue.guard(self.cpu.subject - LONGEST_INSTRUCTION, self.cpu.subject + LONGEST_INSTRUCTION)
+
+    def _barrier(self) -> None:
+        """The emulator cannot so much as translate the coming instruction."""
+        pc = unsigned(self.thread.pc)
+        code = self.processor.fetch(pc, LONGEST_INSTRUCTION)
+        encoding, _ = next(self.isa.screen(code), (b"", None))
+        if encoding and not self.catalogue.is_unsafe(pc):
+            self.catalogue.lift_barrier(pc)
+            return
+        if self.recording:
+            self.recording.add_step_without_operands(self.catalogue.entry(pc, encoding))
+        self.thread.steps, self.thread.last_pc = self.thread.steps + 1, pc
+        if encoding:
+            self._raise(SIGILL, Cause.INVALID_ENCODING)
+        else:
+            self._raise(address=pc + len(code), needed=EXECUTE)

@@ -1,0 +1,150 @@
+"""The guest's registers and memory, as the kernel and emulated instructions see them from Python."""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from tracer.isa.base import Isa
+from tracer.kernel.guest import BadAddress
+from tracer.machine import x86
+from tracer.machine.emulators import Emulators
+from tracer.machine.pages import UNMAPPED, accessible, transfer, vacate
+from tracer.machine.run import get_word_at, map_changed_at, set_word_at
+from tracer.machine.state import REGION
+from tracer.process import EXECUTE, READ, WRITE, Mapping, Transfer
+from tracer.words import ALL_BITS, WORD, signed
+
+_LONGEST_RANGE = 1 << 62
+_DESCRIPTOR = struct.Struct("<Q")
+
+
+class Denied(BadAddress):
+    def __init__(self, address: int, needed: int) -> None:
+        self.address, self.needed = address, needed
+
+
+class Effects:
+    """What Python has done to the guest since the last step."""
+
+    def __init__(self) -> None:
+        self.reads: list[Transfer] = []
+        self.writes: list[Transfer] = []
+        self.opaque = self.timed = False
+
+
+class Processor:
+    """See `tracer.kernel.guest.Guest`."""
+
+    def __init__(self, isa: Isa, emulators: Emulators) -> None:
+        self._isa, self._emulators = isa, emulators
+        self._cpu, self._thread = emulators.address, emulators.cpu.thread
+        self._descriptors = x86.descriptor_address(isa)
+        self._code_layouts: dict[tuple[Mapping, ...], int] = {}
+        self.regions: Any = None  # the array that the compiled side points to
+        self.effects: Effects | None = None  # kept only while recording
+        self.load(self._descriptors, x86.DESCRIPTOR_TABLE)
+        for name, value in x86.first_registers(isa).items():
+            self.set_register(name, value)
+
+    def accessible(self, address: int, size: int, permission: int) -> int:
+        return accessible(self._cpu, signed(address), min(size, _LONGEST_RANGE), permission)
+
+    def _require(self, address: int, size: int, permission: int) -> None:
+        if (allowed := self.accessible(address, size, permission)) < size:
+            raise Denied(address + allowed, permission)
+
+    def peek(self, address: int, size: int) -> bytes:
+        """Whatever the map allows, and unrecorded."""
+        buffer = bytearray(size)
+        transfer(self._cpu, signed(address), buffer, False)
+        return bytes(buffer)
+
+    def fetch(self, address: int, most: int) -> bytes:
+        return self.peek(address, self.accessible(address, most, EXECUTE))
+
+    def read(self, address: int, size: int) -> bytes:
+        self._require(address, size, READ)
+        data = self.peek(address, size)
+        if self.effects:
+            self.effects.reads.append(Transfer(address, data))
+        return data
+
+    def read_string(self, address: int, limit: int) -> bytes:
+        length = self.peek(address, self.accessible(address, limit, READ)).find(0)
+        return self.read(address, limit) if length < 0 else self.read(address, length + 1)[:-1]
+
+    def write(self, address: int, data: bytes) -> None:
+        self._require(address, len(data), WRITE)
+        transfer(self._cpu, signed(address), bytearray(data), True)
+        if self.effects:
+            self.effects.writes.append(Transfer(address, bytes(data)))
+
+    def load(self, address: int, data: bytes) -> None:
+        transfer(self._cpu, signed(address), bytearray(data), True)
+        self._be_opaque()
+
+    def discard(self, start: int, end: int) -> None:
+        self.move(start, UNMAPPED, end - start)
+
+    def move(self, source: int, target: int, size: int) -> None:
+        vacate(self._cpu, source, source + size, target)
+        self._be_opaque()
+
+    def _be_opaque(self) -> None:
+        if self.effects:
+            self.effects.opaque = True
+
+    def set_mappings(self, mappings: tuple[Mapping, ...]) -> None:
+        # x86 cannot let a page be written or run, yet not read.
+        rows = [(m.start, m.end, m.permissions and m.permissions | READ) for m in mappings if m.start < _LONGEST_RANGE]
+        self.regions = np.array(rows, REGION)
+        code = tuple(mapping for mapping in mappings if mapping.permissions & EXECUTE)
+        kernel, layout = self._thread.kernel, self._code_layouts.setdefault(code, len(self._code_layouts))
+        code_changed = layout != kernel.code_layout
+        kernel.regions, kernel.region_count, kernel.code_layout = self.regions.ctypes.data, len(rows), layout
+        map_changed_at(self._cpu, code_changed)
+
+    def word(self, word: int) -> int:
+        return get_word_at(self._cpu, word) & ALL_BITS
+
+    def register(self, name: str) -> int:
+        word, shift, size = self._isa.register(name)
+        value = self.word(word) | (self.word(word + 1) << 64 if size > WORD else 0)
+        return value >> shift & ((1 << 8 * size) - 1)
+
+    def set_register(self, name: str, value: int) -> None:
+        word, shift, size = self._isa.register(name)
+        mask = (1 << 8 * size) - 1
+        others = self.word(word) & ~(mask << shift) if size < self._isa.pointer_size else 0
+        set_word_at(self._cpu, word, signed(others | (value & mask) << shift))
+        if size > WORD:
+            set_word_at(self._cpu, word + 1, signed((value & mask) >> 64))
+        if name in ("fs", "gs"):
+            descriptor = self.descriptor(value)
+            self.set_register(f"{name}_base", descriptor >> 16 & 0xFFFFFF | descriptor >> 56 << 24)
+
+    def descriptor(self, selector: int) -> int:
+        local, offset = selector & 4, selector & ~7
+        if local or offset >= len(x86.DESCRIPTOR_TABLE):
+            return 0
+        return _DESCRIPTOR.unpack(self.peek(self._descriptors + offset, WORD))[0]
+
+    def set_descriptor(self, index: int, descriptor: bytes) -> None:
+        [value] = _DESCRIPTOR.unpack(descriptor)
+        self.load(self._descriptors + WORD * index, _DESCRIPTOR.pack(value and value | x86.ACCESSED))
+        for name in ("ds", "es", "fs", "gs"):
+            if (selector := self.register(name)) >> 3 == index:
+                self.set_register(name, selector if value else 0)
+
+    def clock(self) -> int:
+        if self.effects:
+            self.effects.timed = True
+        return self._thread.steps
+
+    def clear_exception(self, clean_context: int) -> None:
+        """The emulator remembers its last exception, and would take the next for a double fault."""
+        values = {name: self.register(name) for name in self._isa.word_names if name and name not in ("cs", "ss")}
+        self._emulators.load_context(clean_context)
+        for name in sorted(values, key=lambda name: name.endswith("_base")):
+            self.set_register(name, values[name])

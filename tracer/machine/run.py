@@ -1,0 +1,156 @@
+"""The loop that runs a guest: it picks an engine, makes the interventions that are due, and returns to ask for Python."""
+
+from signal import SIGTRAP
+
+from unicorn.unicorn_const import UC_ERR_INSN_INVALID
+
+from tracer.compiled import Record, compiled, entry, inlined
+from tracer.isa.x86.registers import FLAGS, PC
+from tracer.machine import state
+from tracer.machine.blocks import instrument, rewind
+from tracer.machine.decoded import find_decoded, forget_all_code, link_new
+from tracer.machine.engine import get_word, read_word, set_word, switch_engine, uc_emu_start
+from tracer.machine.interventions import act_after_step, act_before_step, cancel_armed, next_due
+from tracer.machine.pages import map_changed
+from tracer.machine.recorder import close_step, settle
+from tracer.machine.state import BLOCK_SLOTS, FAST, MOST_DECODED, NEVER, RUNNING, STEPPING, cpu_at
+from tracer.machine.translation import note_bad_access
+from tracer.trace.columns import CHUNK_STEPS
+
+_SIGTRAP = int(SIGTRAP)
+
+
+@compiled
+def raise_signal(cpu: Record) -> int:
+    """The last step has faulted, as `cpu.ending` says."""
+    cancel_armed(cpu)
+    if cpu.recorder.on or cpu.thread.kernel.caught >> cpu.ending.signal & 1:
+        return state.SIGNAL
+    cpu.ending.by = state.BY_SIGNAL
+    return RUNNING
+
+
+@compiled
+def _end_step_early(cpu: Record) -> None:
+    """The step at the program counter did not finish."""
+    thread = cpu.thread
+    if cpu.engine == FAST:
+        rewind(cpu, thread.pc)
+        thread.steps, thread.last_pc = thread.steps + 1, thread.pc
+    elif cpu.ending.signal != _SIGTRAP:
+        thread.pc = thread.last_pc
+        if thread.kernel.caught:  # the emulator loses the flags when a hooked instruction faults
+            set_word(cpu, FLAGS, cpu.step_flags)
+
+
+@compiled
+def _explain_stop(cpu: Record, error: int) -> int:
+    """Returns what `advance` must return, or RUNNING."""
+    thread, reason = cpu.thread, cpu.stop
+    if reason == RUNNING:
+        thread.pc = read_word(cpu, PC)
+        if error == UC_ERR_INSN_INVALID:
+            cpu.ending.signal = 0
+            _end_step_early(cpu)
+            cpu.current = find_decoded(cpu, thread.pc)
+            return state.EMULATE
+        return state.BARRIER if thread.steps < cpu.pause else RUNNING
+    if reason == state.UNFETCHABLE and thread.steps < cpu.pause:
+        if cpu.recorder.on:
+            return state.BARRIER
+        thread.steps, thread.last_pc = thread.steps + 1, thread.pc
+        return raise_signal(cpu)
+    if reason == state.RAISED:
+        _end_step_early(cpu)
+        return raise_signal(cpu)
+    if reason == state.INSTRUMENT:
+        instrument(cpu, thread.pc)
+    return reason if reason < state.RESUME else RUNNING
+
+
+@compiled
+def _emulate(cpu: Record) -> int:
+    thread = cpu.thread
+    always_steps = cpu.recorder.on or thread.strict
+    steps_now = thread.steps < cpu.step_until or cpu.pause == thread.steps + 1
+    switch_engine(cpu, STEPPING if always_steps or steps_now else FAST)
+    cpu.limit = min(
+        cpu.pause,
+        cpu.poll,
+        cpu.step_until if steps_now and not always_steps and thread.steps < cpu.step_until else NEVER,
+    )
+    cpu.conditions = state.USUAL_CONDITIONS | thread.null_segments << state.SEGMENT_SHIFT
+    if cpu.watching or cpu.breakpoint != state.NO_ADDRESS:
+        cpu.conditions |= state.ANY_BLOCK
+    cpu.stop, cpu.entered_at, cpu.running = RUNNING, thread.steps, True
+    error = uc_emu_start(cpu.engines[cpu.engine], thread.pc, 0, 0, 0)
+    cpu.running = False
+    return _explain_stop(cpu, error)
+
+
+@inlined
+def _chunk_end(cpu: Record) -> int:
+    return cpu.recorder.chunk_start + CHUNK_STEPS if cpu.recorder.on else NEVER
+
+
+@compiled
+def _what_is_due(cpu: Record) -> int:
+    steps = cpu.thread.steps
+    if cpu.ending.by != state.GOING:
+        return state.ENDED
+    act_after_step(cpu)
+    if steps >= cpu.until:
+        return state.PAUSED
+    if steps >= cpu.thread.kernel.alarm:
+        settle(cpu)
+        return state.ALARM
+    if steps >= _chunk_end(cpu):
+        close_step(cpu)
+        return state.CHUNK_FULL
+    if act_before_step(cpu):
+        return state.CODE_CHANGED
+    return state.POLLED if steps >= cpu.poll else RUNNING
+
+
+@compiled
+def advance(cpu: Record) -> int:
+    """Run until there is something to tell the caller, or to ask of it."""
+    link_new(cpu)
+    reason = RUNNING
+    while reason == RUNNING:
+        reason = _what_is_due(cpu)
+        if reason == RUNNING:
+            if cpu.block_count > BLOCK_SLOTS // 4 or cpu.decoded_count > MOST_DECODED // 2:
+                forget_all_code(cpu)
+            cpu.pause = min(cpu.until, cpu.thread.kernel.alarm, _chunk_end(cpu), next_due(cpu))
+            reason = _emulate(cpu)
+    return reason
+
+
+@entry
+def advance_at(cpu_address: int) -> int:
+    return advance(cpu_at(cpu_address))
+
+
+@entry
+def raise_signal_at(cpu_address: int, address: int, needed: int) -> int:
+    """For a step that Python ran. With a permission `needed`, the signal is that of a bad access to `address`."""
+    cpu = cpu_at(cpu_address)
+    if needed:
+        note_bad_access(cpu, address, needed, cpu.thread.pc)
+    return raise_signal(cpu)
+
+
+@entry
+def get_word_at(cpu_address: int, word: int) -> int:
+    return get_word(cpu_at(cpu_address), word)
+
+
+@entry
+def set_word_at(cpu_address: int, word: int, value: int) -> None:
+    set_word(cpu_at(cpu_address), word, value)
+
+
+@entry
+def map_changed_at(cpu_address: int, code_changed: bool) -> None:
+    map_changed(cpu_at(cpu_address), code_changed)

@@ -1,0 +1,219 @@
+"""All of the machine that compiled code works on, as one record that hooks reach through their user data.
+
+The record is large, and mapped lazily: only the parts in use cost memory.
+"""
+
+from tracer.compiled import layout, record_at
+from tracer.process import PAGE
+from tracer.trace.columns import CHUNK_STEPS, REMEMBERED_ADDRESSES, STREAMS
+from tracer.trace.tables import CHANGE, INSTRUCTION, LANE, REGISTER_WORDS
+from tracer.words import WORD
+
+NEVER = 1 << 62  # as a step
+NO_ADDRESS = -(1 << 62) + 1  # not canonical, so no code lies there
+PAGE_BITS, PAGE_WORDS = 12, PAGE // WORD
+
+MOST_FRAMES = 1 << 22
+MOST_DECODED = 1 << 20
+MOST_ENTRIES = 1 << 21
+MOST_LANES = 1 << 23
+MOST_LANES_OF_ONE = 160
+MOST_INTERVENTIONS = 256
+MOST_LANDMARKS = 1024
+MARK_SLOTS = 4 * MOST_LANDMARKS
+PAGE_BUCKETS, DECODED_BUCKETS, BLOCK_SLOTS = 1 << 16, 1 << 16, 1 << 18
+_STREAM_VALUES = CHUNK_STEPS * MOST_LANES_OF_ONE * 2 + WORD
+
+# Two emulators share the memory. One counts whole blocks; the other sees each instruction, at a tenth of the speed.
+FAST, STEPPING = 0, 1
+
+# Why `advance` returns.
+ENDED, PAUSED, POLLED, AT_LANDMARK, AT_BREAKPOINT = range(1, 6)
+# These ask for `Machine.serve`.
+DECODE, EMULATE, SYSTEM_CALL, SIGNAL, ALARM, BARRIER, CODE_CHANGED, CHUNK_FULL = range(6, 14)
+FIRST_REQUEST = DECODE
+# These stop an emulator, and stay inside `advance`.
+RUNNING = 0
+RESUME, STEP_BLOCK, INSTRUMENT, RAISED, UNFETCHABLE = range(14, 19)
+
+# How a run ended.
+GOING, BY_SIGNAL, BY_KERNEL, BY_DETECTION, BY_UNMASKED_X87, BY_EXHAUSTION = range(6)
+
+# A block leaves the quick path of the block hook if its `needs` meet the machine's `conditions`.
+ANY_BLOCK, UNSCREENED, MUST_STEP, HAS_LANDMARK, REPEATS, USES_X87, CHECK_FIRST = (1 << n for n in range(7))
+USUAL_CONDITIONS = UNSCREENED | MUST_STEP | HAS_LANDMARK | REPEATS | USES_X87 | CHECK_FIRST
+SEGMENT_SHIFT = 8
+
+
+REGION = layout(start="i8", end="i8", permissions="i8")
+
+# A page of the arena. A virtual page is given one when it is first touched, and keeps it.
+FRAME = layout(
+    page="i8",
+    next="i4",  # in its bucket; 0 ends a chain
+    touched="?",  # it may differ from the snapshot that the machine was last restored to
+    has_code="?",  # an emulator may hold translations of it
+)
+
+DECODED = layout(
+    address="i8",
+    low="i8",  # the encoding's first eight bytes, and the rest
+    high="i8",
+    next="i4",
+    entry="i4",  # its INSTRUCTION, or -1 if its lanes were not needed; a bare twin follows that where scope is limited
+    idle_entry="i4",  # the same for a repeated instruction whose count is zero
+    landmark="i2",  # or -1
+    size="u1",
+    in_scope="?",
+    # As in `tracer.isa.base.Screening`.
+    flow="u1",
+    hazard="u1",
+    signal="u1",
+    cause="u1",
+    segments="u1",
+    x87_full="u1",
+    x87_pushes="i1",
+    count_size="u1",
+)
+
+BLOCK = layout(
+    key="i8",  # 0 for a free slot
+    last="i8",  # the address of its last instruction
+    first="i4",  # its first DECODED
+    steps="i2",
+    needs="u2",
+    x87_full="u1",  # bit n: st(n) must hold a value on entry
+    x87_empty="u1",
+)
+
+# Keys of kernel states. Those from zero up are `Machine.known_states`.
+CURRENT_STATE, BOOKMARKED_STATE = -1, -2
+
+# What the compiled side must know of the kernel's state.
+KERNEL = layout(
+    state="i8",  # a key to the Python object
+    regions="i8",  # the host address of a REGION array
+    region_count="i8",
+    code_layout="i8",  # equal where the executable regions are
+    caught="i8",
+    alarm="i8",
+)
+
+# The part of a snapshot that the emulator's context leaves out.
+THREAD = layout(
+    pc="i8",
+    last_pc="i8",
+    steps="i8",
+    null_segments="i8",
+    strict="i8",  # the guest asked for alignment checks or single steps
+    bases=("i8", 2),  # of FS and GS, where the emulator does not tell
+    kernel=KERNEL,
+)
+
+# One hit of a landmark that the caller wants to hear of.
+MARK = layout(key="i8", mark="i8")
+
+ENDING = layout(by="i8", signal="i8", cause="i8", address="i8")
+
+# A change to one lane's worth of a register or of memory, and when to make it.
+WAITING, ARMED, TO_UNDO, DONE = range(4)
+INTERVENTION = layout(
+    due="i8",  # the step before which it next acts; NEVER while it counts hits
+    at="i8",  # the address whose hits it counts, or NO_ADDRESS
+    hits_left="i8",
+    every="i8",  # hits between repeats, or steps where there is no address
+    times="i8",
+    keep="i8",  # the lane's value becomes ((value & keep) ^ flip) + add
+    flip="i8",
+    add="i8",
+    lane=LANE,
+    after="?",  # it acts once the step has written, at the place that the lane named before the step
+    transient="?",  # it is undone after the step
+    is_code="?",
+    phase="u1",
+    where="i8",
+    acted="i8",  # the step of its first action, or -1, and what it did then
+    old="i8",
+    new="i8",
+    undo="i8",
+)
+
+RECORDER = layout(
+    on="?",
+    limited="?",
+    first_step="i8",
+    end_step="i8",
+    chunk_start="i8",
+    open_entry="i8",  # the step whose writes are yet to be recorded, or -1
+    stale="i8",  # what has changed the registers behind the recorder's back, or -1
+    change_count="i8",
+    streams=STREAMS,
+    registers=("i8", REGISTER_WORDS),
+    where=("i8", MOST_LANES_OF_ONE),
+    before=("i8", MOST_LANES_OF_ONE),
+    memory=("i8", REMEMBERED_ADDRESSES),
+    instructions=("i4", CHUNK_STEPS),
+    history=("i8", MOST_LANES),
+    changes=(CHANGE, CHUNK_STEPS * REGISTER_WORDS),
+    lengths=("u1", _STREAM_VALUES),
+    differences=("u1", _STREAM_VALUES * WORD),
+)
+
+CPU = layout(
+    thread=THREAD,
+    conditions="i8",
+    limit="i8",  # the earlier of `pause` and `poll`
+    pause="i8",  # the emulator stops just before this step
+    until="i8",  # `advance` returns PAUSED just before this step
+    poll="i8",  # and POLLED at the first convenient point from this one
+    breakpoint="i8",  # and AT_BREAKPOINT when a block starts here
+    stop="i8",
+    running="i8",
+    engine="i8",
+    engines=("i8", 2),
+    context="i8",  # for moving between the engines
+    entered_at="i8",  # the step at which the emulator was last started
+    seen_at="i8",  # the last step for which hits were counted
+    step_until="i8",
+    step_flags="i8",  # before the current step, if a handler could see them
+    block="i8",  # the slot that a request is about
+    current="i8",  # the DECODED that a request is about
+    subject="i8",  # the address that a request is about
+    state_key="i8",  # under which Python keeps a kernel state that is not a known one
+    ending=ENDING,
+    pointer_size="i8",
+    arena="i8",
+    frame_capacity="i8",
+    frame_count="i8",
+    touched_count="i8",
+    code_frame_count="i8",
+    decoded_count="i8",
+    linked_count="i8",
+    block_count="i8",
+    intervention_count="i8",
+    watching="i8",  # how many interventions count hits
+    check_hook="i8",  # a callback's address
+    descriptor_page="i8",
+    scratch=("i8", 4),
+    operands=("i8", REGISTER_WORDS),  # registers that were read to form an address
+    register_ids=("i4", REGISTER_WORDS),  # Unicorn's; 0 where it has none
+    landmark_hits=("i8", MOST_LANDMARKS),
+    landmark_limit="i8",  # AT_LANDMARK is not returned before this step
+    landmark_at="i8",  # the last step at which one was counted
+    landmark_mark="i8",  # the mark that AT_LANDMARK is about
+    marks=(MARK, MARK_SLOTS),
+    interventions=(INTERVENTION, MOST_INTERVENTIONS),
+    page_buckets=("i4", PAGE_BUCKETS),
+    decoded_buckets=("i4", DECODED_BUCKETS),
+    blocks=(BLOCK, BLOCK_SLOTS),
+    frames=(FRAME, MOST_FRAMES),
+    touched=("i4", MOST_FRAMES),
+    code_frames=("i4", MOST_FRAMES),
+    decoded=(DECODED, MOST_DECODED),
+    entries=(INSTRUCTION, MOST_ENTRIES),
+    lanes=(LANE, MOST_LANES),
+    recorder=RECORDER,
+)
+
+cpu_at = record_at(CPU)
+region_at = record_at(REGION)

@@ -1,0 +1,95 @@
+"""Recording a run as a trace."""
+
+import hashlib
+import io
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import BinaryIO
+
+from tracer.binary.program import Module, Program, Selection
+from tracer.errors import BadInput
+from tracer.files import PathName
+from tracer.kernel.host import Host
+from tracer.kernel.loader import launch_for, missing_library
+from tracer.machine.machine import Limits, Machine
+from tracer.machine.state import NEVER
+from tracer.process import End, Ending, Launch
+from tracer.trace.file import Trace, TraceWriter, writing
+from tracer.trace.summary import Scope, Summary, Trial
+from tracer.words import unsigned
+
+RECORDING_LIMITS = Limits(memory=4 << 30, output=1 << 30)
+ALL_STEPS = Scope()
+
+
+class Capture:
+    """One run of a machine, on its way into a trace file."""
+
+    def __init__(self, writer: TraceWriter, machine: Machine, launch: Launch, host: Host, scope: Scope) -> None:
+        self._writer, self._machine, self._launch, self._host, self._scope = writer, machine, launch, host, scope
+        self._recording = machine.record(writer.add, scope)
+        self._selection: Selection | None = None
+
+    def program(self) -> Program:
+        """As far as it is loaded."""
+        contents = self._host.data
+        return Program(self._launch.executable, list(self._recording.code_mappings), contents)
+
+    def _in_scope(self, address: int) -> bool:
+        """Names are looked up once the executable's own code starts, when its libraries are loaded too."""
+        if self._selection is None and self._executable.start <= address < self._executable.end:
+            self._selection = self.program().select(self._scope.functions)
+        return self._selection is not None and self._selection.holds(address)
+
+    @cached_property
+    def _executable(self) -> Module:
+        return self.program().executable
+
+    def run(self, max_steps: int | None) -> Ending:
+        if self._scope.functions:
+            self._machine.catalogue.in_scope = self._in_scope
+        return self._machine.run(NEVER if max_steps is None else max_steps) or Ending(End.STEP_LIMIT)
+
+    def save(self, ending: Ending, trial: Trial | None = None) -> None:
+        machine, host = self._machine, self._host
+        machine.end_recording()
+        summary = Summary(
+            self._launch, hashlib.sha256(host.data(self._launch.executable)).hexdigest(), machine.thread.steps,
+            ending, tuple(self._recording.code_mappings), machine.peak_mapped, machine.cpu.touched_count,
+            machine.kernel.state.written, self._recording.faulted_steps, self._scope,
+            trial,
+        )  # fmt: skip
+        self._writer.finish(summary, machine.catalogue.code, host.stdin_read, host.files, machine.outputs())
+
+
+def record(
+    output: PathName,
+    command: Sequence[str],
+    *,
+    stdin: bytes | BinaryIO | None = None,
+    environment: Mapping[str, str] | None = None,
+    sysroot: str | None = None,
+    max_steps: int | None = None,
+    scope: Scope = ALL_STEPS,
+    echo: Callable[[str, bytes], None] | None = None,
+) -> Trace:
+    """Run a program without faults, and write its trace to `output`.
+
+    `echo` is given "stdout" or "stderr" and the bytes, as the program writes them. A program that needs something that
+    the emulator cannot give raises BadInput, and leaves no trace.
+    """
+    host = Host.live(io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin, sysroot)
+    launch = launch_for([str(word) for word in command], environment or {}, host)
+    with writing(output) as writer:
+        machine = Machine(launch, host, RECORDING_LIMITS, echo)
+        capture = Capture(writer, machine, launch, host, scope)
+        ending = capture.run(max_steps)
+        if library := missing_library(machine.kernel.state):
+            raise BadInput(
+                f"cannot load {command[0]} ({library}): install the library, or name a --sysroot that has it"
+            )
+        if ending.kind == End.UNSUPPORTED:
+            place = capture.program().place(unsigned(machine.thread.last_pc))
+            raise BadInput(f"cannot record {command[0]}: at {place} it needs {ending.detail}")
+        capture.save(ending)
+    return Trace(output)

@@ -1,0 +1,76 @@
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tracer.errors import BadInput
+from tracer.text import printable
+from tracer_cli.criteria import criteria_from, criteria_options
+
+if TYPE_CHECKING:
+    from tracer.trace.file import Trace
+
+
+def _lines(faulty: "Trace") -> list[str]:
+    from tracer.binary.program import Program
+    from tracer.steps import steps
+
+    summary, program = faulty.summary, Program.of(faulty)
+    assert summary.trial
+    lines = []
+    for fault in summary.trial.faults:
+        lines += [fault.fault, *([f"  {fault.effect}"] if fault.effect else [])]
+        if fault.step is None:
+            lines.append("  never took effect")
+            continue
+        places = [f", in {program.place(step.pc)}" for step in steps(faulty, fault.step, fault.step + 1)]
+        lines.append(f"  took effect at step {fault.step}{''.join(places)}")
+    trial = summary.trial
+    outcome = f"outcome: {trial.outcome}" + (f" ({trial.detail})" if trial.detail else "")
+    if trial.outcome in ("crash", "detected") and trial.activation is not None:
+        cause = f", {summary.ending.cause}" if summary.ending.cause else ""
+        outcome += f"{cause}, latency {summary.steps - 1 - trial.activation}"
+    return [*lines, outcome]
+
+
+@click.command("inject")
+@click.argument("golden")
+@click.argument("faults", nargs=-1, metavar="[FAULT]...")
+@click.option("-o", "--output", required=True, metavar="TRACE", help="The faulty run's trace.")
+@click.option("--emit", metavar="ELF", help="Also write the executable with its encoding changed, to run natively.")
+@click.option("--replay", metavar="RESULTS", help="Take the faults and settings from a campaign.")
+@click.option("--row", type=int, metavar="N", help="The row to replay, from 1, as `export` numbers them.")
+@criteria_options
+def command(
+    golden: str,
+    faults: tuple[str, ...],
+    output: str,
+    emit: str | None,
+    replay: str | None,
+    row: int | None,
+    **options: Any,
+) -> None:
+    """Run the program again with faults, and say what they did.
+
+    \b
+    encoding:at=main+4,bit=11                   a bit of an instruction, for the whole run
+    dest:at=sum.c:12,hit=2,operand=eax,bit=5    a bit of what an instruction has just written
+    """
+    if (replay is None) != (row is None):
+        raise BadInput("--replay and --row go together")
+    if replay and (faults or any(value for name, value in options.items() if name != "check")):
+        raise BadInput("--replay takes its faults and settings from the campaign")
+
+    from injector import inject
+    from injector.replay import criteria_of
+    from injector.results.file import Results
+    from tracer.trace.file import Trace
+
+    trace, criteria = Trace(golden), criteria_from(options)
+    if replay and row is not None:
+        with closing(Results(replay)) as results:
+            faults, criteria = (results.row(row).fault,), criteria_of(results, trace, criteria.check)
+    if emit:
+        inject.emit(trace, emit, faults)
+    for line in _lines(inject.inject(trace, output, faults, criteria)):
+        print(printable(line))

@@ -1,0 +1,65 @@
+import sys
+from typing import BinaryIO
+
+import click
+
+from tracer.errors import BadInput
+from tracer_cli.terminal import say, silence, some
+
+
+def _echo(stream: str, data: bytes) -> None:
+    target = (sys.stdout if stream == "stdout" else sys.stderr).buffer
+    try:
+        target.write(data)
+        target.flush()
+    except BrokenPipeError:  # the reader has seen enough, and the trace is still wanted
+        silence(target)
+
+
+def _environment(pairs: tuple[str, ...]) -> dict[str, str]:
+    if bad := [pair for pair in pairs if "=" not in pair[1:]]:
+        raise BadInput(f"--env {bad[0]} is not NAME=VALUE")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _step_range(text: str) -> tuple[int, int | None]:
+    first, colon, end = text.partition(":")
+    if not colon or not all(part.isdecimal() for part in (first, end) if part):
+        raise BadInput(f"--steps {text} is not FIRST:END, such as 1000:2000 or 1000:")
+    return int(first or 0), int(end) if end else None
+
+
+@click.command("record", context_settings={"allow_interspersed_args": False})
+@click.option("-o", "--output", required=True, metavar="TRACE", help="The trace to write.")
+@click.option("--stdin", type=click.File("rb"), help="The program's standard input. Piped input works too.")
+@click.option(
+    "--env", multiple=True, metavar="NAME=VALUE", help="Add to the program's environment, which starts empty."
+)
+@click.option(
+    "--sysroot", type=click.Path(exists=True, file_okay=False), help="Look here first for libraries and files."
+)
+@click.option("--max-steps", type=click.IntRange(1, 1 << 60), metavar="N", help="Cut the run short after N steps.")
+@click.option("--function", "functions", multiple=True, metavar="NAME", help="Record operands only in this function.")
+@click.option("--steps", default=":", metavar="FIRST:END", help="Record operands only in these steps.")
+@click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARG]...")
+def command(
+    output: str, stdin: BinaryIO | None, env: tuple[str, ...], sysroot: str | None, max_steps: int | None,
+    functions: tuple[str, ...], steps: str, program: tuple[str, ...],
+) -> None:  # fmt: skip
+    """Run a program without faults, and record every step."""
+    environment, (first_step, end_step) = _environment(env), _step_range(steps)
+
+    from tracer.record import record
+    from tracer.trace.summary import Scope
+    from tracer_cli.wording import ending_text
+
+    trace = record(
+        output, program, stdin=stdin or (sys.stdin and sys.stdin.buffer), environment=environment, sysroot=sysroot,
+        max_steps=max_steps, scope=Scope(functions, first_step, end_step), echo=_echo,
+    )  # fmt: skip
+    summary, size = trace.summary, trace.path.stat().st_size
+    say(f"Recorded {summary.steps:,} steps in {output} ({size:,} bytes): {ending_text(summary.ending)}")
+    if trace.copied_files:
+        say(f"Copied in: {some(trace.copied_files)}")
+    if written := sorted(trace.outputs.keys() - {"stdout", "stderr"}):
+        say(f"Written in the trace, not on this machine: {some(written)}")

@@ -1,0 +1,34 @@
+"""A report as JSON."""
+
+import json
+from typing import Any
+
+from injector.results.report import Report, Tally
+from propagate.outcome import Outcome
+
+
+def _tally(tally: Tally) -> dict[str, Any]:
+    rated = [outcome for outcome in Outcome if outcome.is_rated]
+    return {
+        "group": tally.group,
+        "model": tally.model,
+        "trials": tally.trials,
+        **{outcome: tally.counts[outcome] for outcome in Outcome},
+        "rates": {outcome: tally.rate(outcome) for outcome in rated},
+        "intervals": {outcome: tally.interval(outcome) for outcome in rated} if tally.sampled else None,
+    }
+
+
+def _whole(report: Report) -> dict[str, Any]:
+    return {
+        "campaigns": [_tally(tally) | {"settings": one.settings} for one in report.campaigns for tally in one.tallies],
+        "inputs": report.inputs,
+        "spreads": [spread._asdict() for spread in report.spreads],
+        "lines": report.line_count,
+        "unreached_lines": [{"path": line.path, "line": line.line} for line in report.unreached_lines],
+        "one_way_branches": [branch._asdict() | {"address": hex(branch.address)} for branch in report.one_way_branches],
+    }
+
+
+def print_report(report: Report, by: str | None) -> None:
+    print(json.dumps(list(map(_tally, report.groups)) if by else _whole(report), indent=2))

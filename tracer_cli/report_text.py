@@ -1,0 +1,92 @@
+"""A report for a reader."""
+
+import itertools
+import posixpath
+import shlex
+from collections.abc import Iterator, Sequence
+
+from injector.results.coverage import Line
+from injector.results.report import Campaign, Report, Tally
+from propagate.outcome import Outcome
+from tracer.text import printable
+from tracer_cli.terminal import print_table, some
+
+
+def _rate(tally: Tally, outcome: Outcome) -> str:
+    return "" if (rate := tally.rate(outcome)) is None else f"{rate:.2%}"
+
+
+def _interval(tally: Tally, outcome: Outcome) -> str:
+    return "{:.2%} to {:.2%}".format(*interval) if (interval := tally.interval(outcome)) else ""
+
+
+def _print_campaign(campaign: Campaign, tally: Tally) -> None:
+    settings = campaign.settings
+    drawn = (
+        f"a sample of {settings['space']:,}"
+        if tally.sampled
+        else f"{'all' if settings['finished'] else 'part of those'}"
+    )
+    origin = f"from {settings['fault_file']}" if settings["fault_file"] else f"{drawn} in {settings['code']}"
+    print(printable(f"{campaign.path}: {tally.trials:,} {tally.model} faults, {origin}"))
+    print(printable(f"Golden run: {shlex.join(settings['command'])} ({settings['golden_steps']:,} steps)"), end="\n\n")
+    rows = [["outcome", "count", "rate", "95% interval", "in the whole space"]]
+    for outcome in Outcome:
+        estimate = f"about {tally.counts[outcome] / tally.trials * settings['space']:,.0f}"
+        rows.append([outcome, f"{tally.counts[outcome]:,}", _rate(tally, outcome), _interval(tally, outcome), estimate])
+    print_table(rows if tally.sampled else [row[:3] for row in rows])
+    print()
+
+
+def _print_groups(by: str, model: str, tallies: Sequence[Tally]) -> None:
+    seen = [outcome for outcome in Outcome if any(tally.counts[outcome] for tally in tallies)]
+    print(f"{model} faults by {by}, most failures (sdc, crash and hang) first:\n")
+    rows = [[by, "trials", *(title for outcome in seen for title in (outcome, "", ""))]]
+    for tally in tallies:
+        cells = (
+            (f"{tally.counts[o]:,}", _rate(tally, o), f"({text})" if (text := _interval(tally, o)) else "")
+            for o in seen
+        )
+        rows.append([str(tally.group), f"{tally.trials:,}", *itertools.chain(*cells)])
+    print_table(list(zip(*(column for column in zip(*rows, strict=True) if any(column)), strict=True)))
+    print()
+
+
+def _line_ranges(lines: Sequence[Line]) -> Iterator[str]:
+    for (path, _), run in itertools.groupby(enumerate(lines), lambda pair: (pair[1].path, pair[1].line - pair[0])):
+        numbers = [line.line for _, line in run]
+        yield f"{posixpath.basename(path)}:{numbers[0]}" + (f"-{numbers[-1]}" if len(numbers) > 1 else "")
+
+
+def _print_inputs(report: Report) -> None:
+    if report.inputs == 1:
+        print(
+            "These rates hold for this one input. Others can differ by far more than any interval: report several together."
+        )
+    elif report.spreads:
+        print(f"Between the {report.inputs} inputs:\n")
+        rows = [
+            [f"{s.model} {s.outcome}", f"{s.least:.2%}", f"{s.greatest:.2%}", f"{100 * (s.greatest - s.least):.2f}"]
+            for s in report.spreads
+            if s.greatest
+        ]
+        print_table([["outcome", "least", "greatest", "points apart"], *rows])
+        print()
+    if lines := report.unreached_lines:
+        print(
+            printable(
+                f"No input reached {len(lines):,} of {report.line_count:,} lines: {some(list(_line_ranges(lines)))}"
+            )
+        )
+    if branches := report.one_way_branches:
+        places = [f"{branch.place} {'always' if branch.taken else 'never'} taken" for branch in branches]
+        print(printable(f"Branches that went only one way ({len(branches):,}): {some(places, 6)}"))
+
+
+def print_report(report: Report, by: str | None) -> None:
+    for campaign in report.campaigns:
+        for tally in campaign.tallies:
+            _print_campaign(campaign, tally)
+    for model, tallies in itertools.groupby(report.groups, lambda tally: tally.model):
+        _print_groups(by or "", model, list(tallies))
+    _print_inputs(report)
