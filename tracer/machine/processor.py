@@ -11,12 +11,17 @@ from tracer.machine import x86
 from tracer.machine.emulators import Emulators
 from tracer.machine.pages import UNMAPPED, accessible, transfer, vacate
 from tracer.machine.run import get_word_at, map_changed_at, set_word_at
-from tracer.machine.state import REGION
+from tracer.machine.state import REGION, WITHHELD_SHIFT
 from tracer.process import EXECUTE, READ, WRITE, Mapping, Transfer
 from tracer.words import ALL_BITS, WORD, signed
 
 _LONGEST_RANGE = 1 << 62
 _DESCRIPTOR = struct.Struct("<Q")
+
+
+def _readable(permissions: int) -> int:
+    """x86 cannot let a page be written or run, yet not read."""
+    return permissions and permissions | READ
 
 
 class Denied(BadAddress):
@@ -96,8 +101,7 @@ class Processor:
             self.effects.opaque = True
 
     def set_mappings(self, mappings: tuple[Mapping, ...]) -> None:
-        # x86 cannot let a page be written or run, yet not read.
-        rows = [(m.start, m.end, m.permissions and m.permissions | READ) for m in mappings if m.start < _LONGEST_RANGE]
+        rows = [(m.start, m.end, _readable(m.permissions) | _readable(m.withheld) << WITHHELD_SHIFT) for m in mappings if m.start < _LONGEST_RANGE]
         self.regions = np.array(rows, REGION)
         code = tuple(mapping for mapping in mappings if mapping.permissions & EXECUTE)
         kernel, layout = self._thread.kernel, self._code_layouts.setdefault(code, len(self._code_layouts))

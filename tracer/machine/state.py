@@ -45,6 +45,8 @@ USUAL_CONDITIONS = UNSCREENED | MUST_STEP | HAS_LANDMARK | REPEATS | USES_X87 | 
 SEGMENT_SHIFT = 8
 
 
+# `permissions` also has, from this bit, those that are withheld because the pages lie past the end of their file.
+WITHHELD_SHIFT = 4
 REGION = layout(start="i8", end="i8", permissions="i8")
 
 # A page of the arena. A virtual page is given one when it is first touched, and keeps it.

@@ -19,7 +19,7 @@ from tracer.words import WORD
 _SIGBUS, _SIGSEGV = int(SIGBUS), int(SIGSEGV)
 _UNMAPPED, _NON_CANONICAL = int(Cause.UNMAPPED), int(Cause.NON_CANONICAL_ADDRESS)
 _NO_READ, _NO_WRITE = int(Cause.NO_READ_PERMISSION), int(Cause.NO_WRITE_PERMISSION)
-_NO_EXECUTE = int(Cause.NO_EXECUTE_PERMISSION)
+_NO_EXECUTE, _PAST_END_OF_FILE = int(Cause.NO_EXECUTE_PERMISSION), int(Cause.PAST_END_OF_FILE)
 _ADDRESS_BITS = 48
 
 
@@ -32,9 +32,13 @@ def _grant(entry: int, frame: int, granted: int) -> bool:
 
 @compiled
 def note_bad_access(cpu: Record, address: int, needed: int, pc: int) -> None:
+    granted = permissions(cpu, address)
+    if granted != UNMAPPED and granted >> state.WITHHELD_SHIFT & needed:
+        note_signal(cpu, _SIGBUS, _PAST_END_OF_FILE, address)
+        return
     if -1 <= address >> (_ADDRESS_BITS - 1) <= 0:
         denied = _NO_READ if needed == READ else _NO_WRITE if needed == WRITE else _NO_EXECUTE
-        note_signal(cpu, _SIGSEGV, _UNMAPPED if permissions(cpu, address) == UNMAPPED else denied, address)
+        note_signal(cpu, _SIGSEGV, _UNMAPPED if granted == UNMAPPED else denied, address)
         return
     segments = 0 if needed == EXECUTE else cpu.decoded[find_decoded(cpu, pc)].segments
     through_stack = segments == SS or (segments & SS and abs(address - read_word(cpu, SP)) < 2 * PAGE)

@@ -58,7 +58,7 @@ def _unpack_table(columns: dict[str, Any], dtype: np.dtype[Any]) -> Array:
     return table
 
 
-def _named(kind: Any, fields: dict[str, Any], **converted: Any) -> Any:
+def _named(kind: Any, fields: dict[str, Any], /, **converted: Any) -> Any:
     """A named tuple from stored fields, less those that this release does not know."""
     return kind(**{name: value for name, value in (fields | converted).items() if name in kind._fields})
 
