@@ -89,7 +89,8 @@ def probe_landmark(loop: Record, cpu: Record, end: Record) -> bool:
     if is_pending(cpu) or not _is_comparable(cpu.thread, golden):
         _back_off(loop, cpu, checkpoint, lateness)
         return False
-    if (later := _next_without_patch(loop, checkpoint)) > checkpoint:
+    later = _next_without_patch(loop, checkpoint)
+    if later > checkpoint:
         _wait_for(loop, cpu, later, lateness)
         return False
     compare_registers(cpu, store, loop.errors, checkpoint)

@@ -1,0 +1,39 @@
+"""The programs that benchmarks and campaign tests run, with inputs of any size."""
+
+import random
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.programs import build
+
+PROGRAMS = Path(__file__).parent / "programs"
+# The size at which each runs for about 75,000 steps, when built for x86-64 at -O0 and at -O2.
+SIZES = {"calc": (22, 36), "tree": (180, 330), "solve": (3, 14), "sort": (230, 640), "words": (100, 130), "cipher": (42, 80)}
+
+
+class Workload(NamedTuple):
+    name: str
+    command: list[str]
+    stdin: bytes
+
+
+def _expression(rng: random.Random, depth: int) -> str:
+    if depth == 0:
+        return rng.choice([str(rng.randrange(500)), rng.choice("abcdef")])
+    text = f"{_expression(rng, depth - 1)} {rng.choice('+-*/%+')} {_expression(rng, rng.randrange(depth))}"
+    return f"({text})" if rng.random() < 0.5 else text
+
+
+def _input(name: str, size: int, rng: random.Random) -> str:
+    if name == "calc":
+        return "".join(f"{rng.choice('abcdef')}={_expression(rng, 3)}\n" for _ in range(size))
+    vocabulary = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 8))) for _ in range(40)]
+    return "".join(rng.choice(vocabulary) + rng.choice("    ,\n") for _ in range(size))
+
+
+def workload(name: str, bits: int = 64, flags: str = "-O0 -static", scale: float = 1, seed: int = 0) -> Workload:
+    size = round(SIZES[name]["-O0" not in flags] * scale)
+    program, label = str(build(PROGRAMS / f"{name}.c", bits, *flags.split())), f"{name} {bits}-bit {flags}"
+    if name in ("calc", "words"):
+        return Workload(label, [program], _input(name, size, random.Random(seed)).encode())
+    return Workload(label, [program, str(size)], b"")
