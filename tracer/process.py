@@ -36,6 +36,7 @@ class Mapping(NamedTuple):
     offset: int = 0
     inode: int = 0
     shared: bool = False
+    withheld: int = 0  # for pages past the end of their file, what `permissions` would be: using it is SIGBUS
 
 
 class Transfer(NamedTuple):

@@ -1,0 +1,129 @@
+"""Checking that a file is an executable that we can run, and reading what a kernel needs to load it."""
+
+import io
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from tracer.errors import BadInput
+from tracer.process import EXECUTE, PAGE, READ, WRITE
+
+if TYPE_CHECKING:
+    from elftools.elf.elffile import ELFFile
+
+ISAS = {("EM_386", 32): "ia32", ("EM_X86_64", 64): "x86-64"}
+MACH_O_MAGIC = (b"\xfe\xed\xfa\xce", b"\xfe\xed\xfa\xcf", b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+SEGMENT_FLAGS = {4: READ, 2: WRITE, 1: EXECUTE}
+
+
+class Segment(NamedTuple):
+    address: int  # at link time
+    memory_size: int
+    offset: int
+    file_size: int
+    permissions: int
+    alignment: int
+
+
+class Executable(NamedTuple):
+    isa: str
+    position_independent: bool
+    entry: int  # at link time
+    segments: tuple[Segment, ...]  # those that are loaded
+    interpreter: str | None
+    stack_permissions: int | None  # None without PT_GNU_STACK
+    headers_offset: int  # of the program headers, in the file
+    header_size: int
+    header_count: int
+
+
+def parse_executable(data: bytes, name: str) -> Executable:
+    """Raises BadInput, about the file called `name`, unless it is an IA-32 or x86-64 Linux executable."""
+    # Slow to import, and a campaign's workers need it only once they start a program.
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    class ProgramHeaders(ELFFile):
+        def _get_section_header_stringtable(self) -> None:
+            """A kernel never looks at sections, so a program runs with them cut off."""
+
+    _check_format(data, name)
+    try:
+        executable = _read(ProgramHeaders(io.BytesIO(data)), data, name)
+    except (ELFError, OverflowError) as error:
+        raise _damaged(name, "its headers cannot be read") from error
+    _check_segments(executable, len(data), name)
+    return executable
+
+
+def _check_format(data: bytes, name: str) -> None:
+    if not data:
+        raise BadInput(f"{name} is empty; give a Linux executable")
+    if data.startswith(b"#!"):
+        interpreter = os.fsdecode(data[2:256].split(b"\n")[0].strip())
+        raise BadInput(f"{name} is a script; record its interpreter instead: {interpreter} {name}")
+    if data.startswith(MACH_O_MAGIC):
+        raise BadInput(f"{name} is a Mach-O (macOS) file; build it for Linux")
+    if data.startswith(b"MZ"):
+        raise BadInput(f"{name} is a PE (Windows) file; build it for Linux")
+    if not data.startswith(b"\x7fELF"):
+        raise BadInput(f"{name} is not an ELF file; give a Linux executable")
+
+
+def _damaged(name: str, how: str) -> BadInput:
+    return BadInput(f"{name} is cut off or damaged ({how}); build or copy it again")
+
+
+def _isa(elf: "ELFFile", name: str) -> str:
+    kind = (elf["e_machine"], elf.elfclass)
+    if kind == ("EM_X86_64", 32):
+        raise BadInput(f"{name} uses the x32 ABI, which is not supported; build it for IA-32 or x86-64")
+    if kind not in ISAS or not elf.little_endian:
+        known = elf.get_machine_arch()
+        architecture = f"an unknown architecture ({elf['e_machine']})" if known == "<unknown>" else known
+        raise BadInput(f"{name} is built for {architecture}; only IA-32 and x86-64 are supported")
+    return ISAS[kind]
+
+
+def _read(elf: "ELFFile", data: bytes, name: str) -> Executable:
+    isa = _isa(elf, name)
+    if elf["e_type"] == "ET_REL":
+        raise BadInput(f"{name} is an object file; link it into an executable")
+    if elf["e_type"] == "ET_CORE":
+        raise BadInput(f"{name} is a core dump; give the executable")
+    if elf["e_type"] not in ("ET_EXEC", "ET_DYN"):
+        raise _damaged(name, "its type is unknown")
+    if not elf["e_entry"]:
+        raise BadInput(f"{name} is a shared library with no entry point; record a program that uses it")
+    segments, interpreter, stack = [], None, None
+    for index in range(elf["e_phnum"]):
+        header = elf._get_segment_header(index)  # get_segment would read the sections
+        permissions = sum(bit for flag, bit in SEGMENT_FLAGS.items() if header.p_flags & flag)
+        if header.p_type == "PT_LOAD":
+            segments.append(
+                Segment(header.p_vaddr, header.p_memsz, header.p_offset, header.p_filesz, permissions, header.p_align)
+            )
+        elif header.p_type == "PT_INTERP":
+            interpreter = os.fsdecode(data[header.p_offset : header.p_offset + header.p_filesz].split(b"\0")[0])
+        elif header.p_type == "PT_GNU_STACK":
+            stack = permissions
+    return Executable(
+        isa=isa,
+        position_independent=elf["e_type"] == "ET_DYN",
+        entry=elf["e_entry"],
+        segments=tuple(segments),
+        interpreter=interpreter,
+        stack_permissions=stack,
+        headers_offset=elf["e_phoff"],
+        header_size=elf["e_phentsize"],
+        header_count=elf["e_phnum"],
+    )
+
+
+def _check_segments(executable: Executable, size: int, name: str) -> None:
+    if not any(segment.memory_size for segment in executable.segments):
+        raise _damaged(name, "it has nothing to load")
+    for segment in executable.segments:
+        if segment.file_size and segment.offset + segment.file_size > size:
+            raise _damaged(name, "a segment runs past the end of the file")
+        if segment.file_size > segment.memory_size or (segment.file_size and (segment.address - segment.offset) % PAGE):
+            raise _damaged(name, "a segment cannot be mapped")

@@ -1,0 +1,68 @@
+"""The table of system calls. A handler's annotations say how many registers it takes and how to read each."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from tracer.kernel.abi import Abi
+
+Int = Annotated[int, "int"]  # a bare `int` is an unsigned long or a pointer
+Unsigned = Annotated[int, "unsigned int"]
+Long = Annotated[int, "long"]
+Offset = Annotated[int, "loff_t"]  # two registers where they have 32 bits
+
+_NEWER = (
+    "futex_waitv set_mempolicy_home_node cachestat fchmodat2 map_shadow_stack futex_wake futex_wait futex_requeue "
+    "statmount listmount lsm_get_self_attr lsm_set_self_attr lsm_list_modules mseal setxattrat getxattrat listxattrat "
+    "removexattrat open_tree_attr file_getattr file_setattr"
+)
+# What Qiling's tables lack. Their other gaps are numbers that Linux never implemented.
+EXTRA_CALLS: dict[str, dict[int, str]] = {isa: dict(enumerate(_NEWER.split(), 449)) for isa in ("ia32", "x86-64")}
+
+Handler = Callable[..., int | None]
+H = TypeVar("H", bound=Handler)
+_HANDLERS: dict[str, tuple[Handler, dict[str, Any]]] = {}
+
+
+class Entry(NamedTuple):
+    handler: Handler
+    arity: int  # in registers
+    narrow: tuple[tuple[int, int, int], ...]  # for each argument that is not an unsigned long: index, mask, sign bit
+    pairs: tuple[int, ...]  # the arguments that take two registers
+
+
+def call(*names: str, **options: Any) -> Callable[[H], H]:
+    """Handle the named calls. `options` go to the handler's keyword-only parameters."""
+
+    def register(handler: H) -> H:
+        _HANDLERS.update(dict.fromkeys(names, (handler, options)))
+        return handler
+
+    return register
+
+
+def table(abi: Abi) -> dict[str | None, Entry]:
+    entries: dict[str | None, Entry] = {name: _entry(*handler, abi.word) for name, handler in _HANDLERS.items()}
+    return entries | {name: entries[meaning] for name, meaning in abi.renamed.items()}
+
+
+def _entry(handler: Handler, options: dict[str, Any], word: int) -> Entry:
+    code = handler.__code__
+    kinds = [handler.__annotations__[name] for name in code.co_varnames[1 : code.co_argcount]]
+    bits = {Int: 32, Unsigned: 32, Long: 8 * word, Offset: 64}
+    narrow = tuple(
+        (index, (1 << bits[kind]) - 1, 0 if kind == Unsigned else 1 << bits[kind] - 1)
+        for index, kind in enumerate(kinds)
+        if kind in bits
+    )
+    pairs = tuple(index for index, kind in enumerate(kinds) if kind == Offset and word == 4)
+    return Entry(partial(handler, **options) if options else handler, len(kinds) + len(pairs), narrow, pairs)
+
+
+def converted(entry: Entry, registers: tuple[int, ...]) -> tuple[int, ...]:
+    values = list(registers)
+    for index in entry.pairs:
+        values[index] |= values.pop(index + 1) << 32
+    for index, mask, sign in entry.narrow:
+        values[index] = ((values[index] & mask) ^ sign) - sign
+    return tuple(values)

@@ -1,0 +1,140 @@
+"""The only code of the kernel that touches the host. It only reads, and keeps a copy of every answer."""
+
+import os
+import stat
+from collections.abc import Callable, Iterable
+from typing import BinaryIO
+
+from tracer.errors import BadInput
+from tracer.kernel.errors import EACCES, ENOENT, Refused, Unsupported
+from tracer.kernel.stdin import FILE_LIMIT, Input
+from tracer.process import PAGE, HostFile
+
+STDIN_NOTE = "<stdin>"  # the entry of `files` that describes standard input
+VIRTUAL_ROOTS = ("/proc/", "/sys/", "/dev/")
+
+
+def is_virtual(path: str) -> bool:
+    return (path + "/").startswith(VIRTUAL_ROOTS)
+
+
+class Host:
+    """Paths are absolute, and only their last part may be a link."""
+
+    def __init__(self, stdin: Input) -> None:
+        self.stdin = stdin
+        self._known: dict[str, HostFile | None] = {}
+
+    @staticmethod
+    def live(stdin: BinaryIO | None, sysroot: str | None) -> "Host":
+        """Copies files in as the program asks for them."""
+        return _LiveHost(Input.live(stdin), sysroot)
+
+    @staticmethod
+    def recorded(stdin: bytes, paths: Iterable[str], fetch: Callable[[str], HostFile]) -> "Host":
+        """Serves the copies that a live host made, and nothing else."""
+        return _RecordedHost(stdin, frozenset(paths), fetch)
+
+    @property
+    def stdin_read(self) -> bytes:
+        return bytes(self.stdin.copied)
+
+    @property
+    def files(self) -> dict[str, HostFile]:
+        return {path: file for path, file in self._known.items() if file} | {STDIN_NOTE: self.stdin.note()}
+
+    def status(self, path: str) -> HostFile | None:
+        raise NotImplementedError
+
+    def data(self, path: str) -> bytes:
+        """The contents of a file, link or directory that `status` has found."""
+        file = self._known.get(path) or self.status(path)
+        if file is None:
+            raise Refused(ENOENT)
+        if file.data is not None:
+            return file.data
+        if file.error:
+            raise Refused(file.error)
+        if file.size > FILE_LIMIT:
+            raise Unsupported(
+                f"{path} is over {FILE_LIMIT >> 20} MiB, too large to copy into a trace; use a smaller file"
+            )
+        return self._copy(path, file)
+
+    def _copy(self, path: str, file: HostFile) -> bytes:
+        raise NotImplementedError
+
+
+class _RecordedHost(Host):
+    def __init__(self, stdin: bytes, paths: frozenset[str], fetch: Callable[[str], HostFile]) -> None:
+        super().__init__(Input.recorded(stdin, fetch(STDIN_NOTE) if STDIN_NOTE in paths else None))
+        self._paths = paths
+        self._fetch = fetch
+
+    def status(self, path: str) -> HostFile | None:
+        if path not in self._known and path in self._paths:
+            self._known[path] = self._fetch(path)
+        return self._known.get(path)
+
+    def _copy(self, path: str, file: HostFile) -> bytes:
+        if stat.S_ISDIR(file.mode):
+            raise Unsupported(f"it lists {path}, which the golden run did not")
+        raise Refused(ENOENT)
+
+
+class _LiveHost(Host):
+    def __init__(self, stdin: Input, sysroot: str | None) -> None:
+        super().__init__(stdin)
+        if sysroot is not None and not os.path.isdir(sysroot):
+            raise BadInput(f"the sysroot {sysroot} is not a directory")
+        self._roots = ("",) if sysroot is None else (os.path.realpath(sysroot), "")
+
+    def status(self, path: str) -> HostFile | None:
+        if path not in self._known:
+            self._known[path] = self._examine(path)
+        return self._known[path]
+
+    def _places(self, path: str) -> list[str]:
+        """Where the path exists, in the order of preference."""
+        places = (root + path for root in self._roots)
+        return [place for place in places if not is_virtual(_resolved(place)) and os.path.lexists(place)]
+
+    def _examine(self, path: str) -> HostFile | None:
+        try:
+            place = self._places(path)[0]
+            found = os.lstat(place)
+            if stat.S_ISLNK(found.st_mode):
+                target = os.fsencode(os.readlink(place))
+                return HostFile(found.st_mode, len(target), 0, target)
+        except (IndexError, OSError):
+            return None
+        size = found.st_size if stat.S_ISREG(found.st_mode) else PAGE  # a directory's grows with its history
+        return HostFile(found.st_mode, size, 0 if os.access(place, os.R_OK) else EACCES, None)
+
+    def _copy(self, path: str, file: HostFile) -> bytes:
+        try:
+            data = self._list(path) if stat.S_ISDIR(file.mode) else self._read(path, file)
+        except (IndexError, OSError) as error:
+            raise BadInput(f"{path} could not be copied into the trace; check that it can be read") from error
+        self._known[path] = file._replace(data=data)
+        return data
+
+    def _list(self, path: str) -> bytes:
+        places = [place for place in self._places(path) if not is_virtual(os.path.realpath(place))]
+        names = {name for place in places if os.path.isdir(place) for name in os.listdir(os.fsencode(place))}
+        return b"\0".join(sorted(names))
+
+    def _read(self, path: str, file: HostFile) -> bytes:
+        if not stat.S_ISREG(file.mode):
+            raise Unsupported(f"{path} is a pipe, socket or device of the host; give the program a regular file")
+        # The flags matter only if something else has taken the file's place since it was examined.
+        with open(os.open(self._places(path)[0], os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as source:
+            data = source.read(file.size + 1)
+        if data is None or len(data) != file.size:
+            raise BadInput(f"{path} changed while the program was being recorded; record it again")
+        return data
+
+
+def _resolved(path: str) -> str:
+    directory, name = os.path.split(path)
+    return os.path.join(os.path.realpath(directory), name)

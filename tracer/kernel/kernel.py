@@ -1,0 +1,154 @@
+"""The kernel, as the machine sees it."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from tracer.kernel import (
+    attributes,
+    calls,
+    delivery,
+    identity,
+    listing,
+    loader,
+    paths,
+    refusals,
+    shared,
+    signals,
+    timers,
+)
+from tracer.kernel.core import Core
+from tracer.kernel.descriptors import initial_state
+from tracer.kernel.errors import EFAULT, EINTR, ERESTARTSYS, Blocked, OutputLimit, Refused, Unsupported
+from tracer.kernel.guest import BadAddress, Guest
+from tracer.kernel.host import Host
+from tracer.kernel.ia32 import IA32
+from tracer.kernel.outputs import outputs
+from tracer.kernel.state import State, ended
+from tracer.kernel.x86_64 import X86_64
+from tracer.process import Cause, Emission, End, Ending, Launch
+
+ABIS = {abi.isa: abi for abi in (IA32, X86_64)}
+LARGEST_INT = (1 << 31) - 1
+NO_CALL = "not implemented"
+REGISTERED_ON_IMPORT = (attributes, identity, listing, paths)  # the modules of calls that nothing else needs
+
+
+class Call(NamedTuple):
+    """What the kernel did, each time that it ran."""
+
+    name: str
+    arguments: tuple[int, ...]  # the registers that the call takes
+    result: int | None  # negative for an errno; None if nothing returned
+    emissions: tuple[Emission, ...]
+    opaque: bool  # it used registers other than the arguments and the result
+
+
+@cache
+def _table(isa: str) -> dict[str | None, calls.Entry]:
+    table = calls.table(ABIS[isa])
+    return table | {None: table[NO_CALL]}
+
+
+class Kernel(Core):
+    """Assigning an earlier `state` restores the kernel. Registers and memory are the machine's to restore."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        host: Host,
+        guest: Guest,
+        memory_limit: int,
+        output_limit: int,
+        echo: Callable[[str, bytes], None] | None = None,
+    ) -> None:
+        self.launch = launch
+        self.host = host
+        self.guest = guest
+        self.memory_limit = memory_limit
+        self.output_limit = output_limit
+        self.echo = echo
+        self.abi = ABIS[launch.isa]
+        self.state = initial_state(launch)
+        self._table = _table(launch.isa)
+        self._word_mask = self.truncated(-1)
+
+    def start(self) -> None:
+        """Load the program into an empty guest."""
+        self.state = initial_state(self.launch)
+        loader.execute(self)
+
+    def system_call(self, name: str | None, arguments: tuple[int, ...]) -> Call:
+        """Make a call, set its result, and deliver signals. The program counter is already past the instruction."""
+        before = self.state
+        self.emissions, self.opaque = (), False
+        entry = self._table.get(name)
+        result = None
+        try:
+            if entry is None:
+                raise Unsupported(refusals.reason(str(name)))
+            handler, arity, narrow, pairs = entry
+            values = arguments = arguments[:arity]
+            for index, _, _ in narrow:
+                if pairs or arguments[index] > LARGEST_INT:
+                    values = calls.converted(entry, arguments)
+                    break
+            result = handler(self, *values)
+        except Refused as refusal:
+            result = self._restart() if refusal.errno == ERESTARTSYS else -refusal.errno
+        except BadAddress:
+            result = -EFAULT
+        except Unsupported as error:
+            self.state = ended(self.state, Ending(End.UNSUPPORTED, detail=str(error)))
+        except Blocked:
+            self.state = ended(self.state, Ending(End.BLOCKED, detail=f"{name} waits for ever"))
+        except OutputLimit:
+            self.state = ended(self.state, Ending(End.OUTPUT_LIMIT))
+        if result is not None:
+            self.guest.set_register(self.abi.result_register, result & self._word_mask)
+        if self.state is not before:
+            self._settle(before)
+        return tuple.__new__(Call, (name or "unknown", arguments, result, self.emissions, self.opaque))
+
+    def fault(self, signal: int, cause: Cause, address: int | None) -> Call:
+        """A CPU exception: enter the handler, or end the run."""
+        before = self.state
+        self.opaque = False
+        delivery.force(self, signal, cause, address)
+        self._settle(before)
+        return Call(signals.name_of(signal), (), None, (), self.opaque)
+
+    def tick(self) -> Call:
+        """The run has reached `state.alarm_step`."""
+        before = self.state
+        self.opaque = False
+        timers.expire(self)
+        pending = delivery.next_noticed(self)
+        self._settle(before)
+        return Call(signals.name_of(pending.signal) if pending else "timer", (), None, (), self.opaque)
+
+    def outputs(self) -> dict[str, bytes]:
+        """The streams "stdout" and "stderr", and each file that the guest made or changed, by path.
+
+        A directory is "PATH/", a symbolic link "PATH (link)", and a file of the host's that is gone "PATH (deleted)".
+        """
+        return outputs(self)
+
+    def _restart(self) -> int | None:
+        pending = delivery.next_noticed(self)
+        if not pending or not signals.action_for(self, pending.signal).flags & signals.SA_RESTART:
+            return -EINTR
+        # The result register still holds the call's number.
+        self.guest.set_register("pc", self.guest.register("pc") - self.abi.call_size)
+        return None
+
+    def _settle(self, before: State) -> None:
+        state = self.state
+        if state.signals is not before.signals:
+            delivery.deliver(self)
+            state = self.state
+        if state.ending:
+            if state.space.shares_files:
+                shared.write_back(self, state.space.areas)
+        elif state == before:
+            self.state = before

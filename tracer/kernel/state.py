@@ -1,0 +1,176 @@
+"""Everything that the kernel remembers. Nothing here is ever mutated, the dicts included: a snapshot is a reference.
+
+Each value has one form (no dead entries, no record of how it came about), so that equal futures compare equal.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from tracer.kernel.contents import Contents
+from tracer.process import Cause, Ending, Mapping
+
+PID, PARENT_PID, USER = 1000, 1, 1000
+SECOND = 10**9
+EPOCH = 1_700_000_000 * SECOND
+
+# A file of the host's, or of /proc, /sys or /dev, goes by its first path; one that the guest made, by a number.
+NodeId = str | int
+STDIN, STDOUT, STDERR = 0, 1, 2
+
+
+class Node(NamedTuple):
+    """An inode, less its contents."""
+
+    mode: int
+    links: int = 1
+    parent: NodeId = "/"  # with `name`, kept for directories only
+    name: str = ""
+    modified: int = EPOCH
+
+
+class Kind(IntEnum):
+    FILE = 0
+    DIRECTORY = 1
+    PIPE = 2
+    DEVICE = 3
+    SOCKET = 4
+    PATH = 5  # opened with O_PATH
+
+
+class OpenFile(NamedTuple):
+    """An open file description. Duplicated descriptors hold equal ones."""
+
+    slot: int  # its key in `State.positions`
+    node: NodeId
+    kind: Kind
+    flags: int
+    path: str  # "stdout" and "stderr" for those
+
+
+class Files(NamedTuple):
+    descriptors: dict[int, OpenFile]
+    close_on_exec: frozenset[int]
+    entries: dict[tuple[NodeId, str], NodeId | None]  # by directory and name: those that differ from the host's
+    nodes: dict[NodeId, Node]  # those that differ from the host's
+    listings: dict[int, tuple[str, ...]]  # by slot: the names in a directory that is being read
+    directory: NodeId
+    umask: int = 0o022
+
+
+class Area(NamedTuple):
+    """A mapping, with what Linux knows of it and does not show."""
+
+    start: int
+    end: int
+    permissions: int
+    name: str = ""
+    offset: int = 0
+    node: NodeId | None = None
+    shared: bool = False
+    may_write: bool = True  # false for a shared mapping of a file that is not open for writing
+    dirtied: bool = False  # it maps a file and has been writable
+    past_end: bool = False  # of its file
+    flags: int = 0  # those of mmap that keep neighbours apart
+
+
+class Space(NamedTuple):
+    areas: tuple[Area, ...] = ()  # one for each of `State.mappings`
+    heap_start: int = 0
+    vdso: int = 0
+    read_implies_execute: bool = False
+    thread_areas: tuple[bytes, ...] = (bytes(8),) * 3  # IA-32's segment descriptors
+    shares_files: bool = False  # it has made a shared mapping of a file, so reads and writes must look for one
+
+
+class Action(NamedTuple):
+    handler: int = 0
+    flags: int = 0
+    restorer: int = 0
+    mask: int = 0
+
+
+class Pending(NamedTuple):
+    """A signal on its way, with the fields of its siginfo."""
+
+    signal: int
+    code: int
+    cause: Cause = Cause.SIGNAL_SENT
+    address: int | None = None  # of a fault
+    sender: tuple[int, int] = (PID, USER)  # or a timer's id and overrun
+    value: int = 0
+    to_thread: bool = False  # Linux queues these apart, and delivers them first
+
+
+class AlternateStack(NamedTuple):
+    base: int = 0
+    size: int = 0
+    flags: int = 0
+
+
+class Signals(NamedTuple):
+    """In a mask, bit 0 is signal 1."""
+
+    actions: dict[int, Action]
+    blocked: int = 0
+    pending: tuple[Pending, ...] = ()
+    stack: AlternateStack = AlternateStack()
+    suspended_mask: int | None = None  # to put back after a call such as sigsuspend
+
+
+class Timer(NamedTuple):
+    signal: int  # or 0 for none
+    counts_sleep: bool  # false on a CPU-time clock
+    origin: int = 0  # its clock's reading at the start of the run
+    value: int = 0  # for siginfo
+    deadline: int | None = None  # in nanoseconds from the start of the run
+    interval: int = 0
+    overrun: int = 0
+
+
+class Time(NamedTuple):
+    timers: dict[int, Timer]  # setitimer's have negative ids
+    slept: int = 0
+    timers_made: int = 0
+
+
+class Task(NamedTuple):
+    name: bytes
+    limits: dict[int, tuple[int, int]]  # those that the guest changed
+    draws: int = 0  # of random bytes
+
+
+class State(NamedTuple):
+    """The fields that change most come first, where a comparison meets them soonest."""
+
+    ending: Ending | None
+    written: int  # bytes counted against the output limit
+    positions: dict[int, int]
+    contents: dict[NodeId, Contents]  # of the files, links and pipes that the guest made or changed
+    brk: int
+    mapped: int  # bytes counted against the memory limit
+    mappings: tuple[Mapping, ...]
+    caught: int  # bit n: a CPU exception with signal n would enter a handler
+    alarm_step: int | None
+    space: Space
+    files: Files
+    signals: Signals
+    time: Time
+    task: Task
+
+
+# These do what `_replace` does in a third of the time, for the calls that every trial makes.
+_new = tuple.__new__
+_AFTER_ENDING = State._fields.index("ending") + 1
+_AFTER_CONTENTS = State._fields.index("contents") + 1
+
+
+def ended(state: State, ending: Ending) -> State:
+    return _new(State, (ending,) + state[_AFTER_ENDING:])  # noqa: RUF005
+
+
+def transferred(state: State, written: int, positions: dict[int, int], contents: dict[NodeId, Contents]) -> State:
+    return _new(State, (state.ending, written, positions, contents) + state[_AFTER_CONTENTS:])  # noqa: RUF005
+
+
+def without(table: dict, key: object) -> dict:
+    return {other: value for other, value in table.items() if other != key}
