@@ -15,7 +15,7 @@ class Refused(Exception):
 
 
 class Unsupported(Exception):
-    """Linux would carry out the call, and we cannot. The message says why, and what to do about it."""
+    """Linux would carry out the call, and we cannot. The message completes "it needs ...", then says what to do."""
 
 
 class Blocked(Exception):

@@ -11,6 +11,7 @@ from tracer.kernel.stdin import FILE_LIMIT, Input
 from tracer.process import PAGE, HostFile
 
 STDIN_NOTE = "<stdin>"  # the entry of `files` that describes standard input
+SPECIAL_FILE = "a pipe, socket or device of the host; give the program a regular file"
 VIRTUAL_ROOTS = ("/proc/", "/sys/", "/dev/")
 
 
@@ -57,7 +58,7 @@ class Host:
             raise Refused(file.error)
         if file.size > FILE_LIMIT:
             raise Unsupported(
-                f"{path} is over {FILE_LIMIT >> 20} MiB, too large to copy into a trace; use a smaller file"
+                f"{path}, which is over the {FILE_LIMIT >> 20} MiB that a trace holds of one file; use a smaller one"
             )
         return self._copy(path, file)
 
@@ -78,7 +79,7 @@ class _RecordedHost(Host):
 
     def _copy(self, path: str, file: HostFile) -> bytes:
         if stat.S_ISDIR(file.mode):
-            raise Unsupported(f"it lists {path}, which the golden run did not")
+            raise Unsupported(f"a listing of {path}, which the golden run did not make")
         raise Refused(ENOENT)
 
 
@@ -126,7 +127,7 @@ class _LiveHost(Host):
 
     def _read(self, path: str, file: HostFile) -> bytes:
         if not stat.S_ISREG(file.mode):
-            raise Unsupported(f"{path} is a pipe, socket or device of the host; give the program a regular file")
+            raise Unsupported(f"{path}, {SPECIAL_FILE}")
         # The flags matter only if something else has taken the file's place since it was examined.
         with open(os.open(self._places(path)[0], os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as source:
             data = source.read(file.size + 1)

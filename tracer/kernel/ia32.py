@@ -104,7 +104,7 @@ def _restore(kernel: Core, address: int, high_mask_address: int, low_mask_addres
     if selectors[0] not in (USER_CODE, 0x33):
         raise BadAddress
     if selectors != [USER_CODE, *[x86.USER_DATA] * 3, guest.register("fs") | 3, guest.register("gs") | 3]:
-        raise Unsupported("a signal handler returns with other segment registers")
+        raise Unsupported("sigreturn with changed segment registers")
     for name, value in zip((*SAVED, "pc"), (*registers, pc), strict=True):
         guest.set_register(name, value)
     x86.restore_flags(guest, flags)

@@ -160,7 +160,7 @@ def getpriority(kernel: Core, which: Unsigned, who: Int) -> int:
 def personality(kernel: Core, persona: Unsigned) -> int:
     current = ADDR_NO_RANDOMIZE | (READ_IMPLIES_EXEC if kernel.state.space.read_implies_execute else 0)
     if persona not in (QUERY_PERSONALITY, current):
-        raise Unsupported("it changes its personality; record the program that it goes on to start")
+        raise Unsupported("another personality; record the program that it goes on to start")
     return current
 
 

@@ -11,7 +11,7 @@ from tracer.kernel import (
     identity,
     listing,
     loader,
-    paths,
+    opening,
     refusals,
     shared,
     signals,
@@ -31,7 +31,7 @@ from tracer.process import Cause, Emission, End, Ending, Launch
 ABIS = {abi.isa: abi for abi in (IA32, X86_64)}
 LARGEST_INT = (1 << 31) - 1
 NO_CALL = "not implemented"
-REGISTERED_ON_IMPORT = (attributes, identity, listing, paths)  # the modules of calls that nothing else needs
+REGISTERED_ON_IMPORT = (attributes, identity, listing, opening)  # the modules of calls that nothing else needs
 
 
 class Call(NamedTuple):

@@ -41,7 +41,7 @@ def _set(kernel: Core, resource: int, soft: int, hard: int) -> None:
     if hard > old_hard:
         raise Refused(EPERM)
     if resource in NOT_ENFORCED and soft != old_soft:
-        raise Unsupported(f"it changes RLIMIT_{NOT_ENFORCED[resource]}; build the program without that call")
+        raise Unsupported(f"a change of RLIMIT_{NOT_ENFORCED[resource]}; build the program without that call")
     if (soft, hard) != (old_soft, old_hard):
         kernel.update_task(limits={**kernel.state.task.limits, resource: (soft, hard)})
 

@@ -73,9 +73,11 @@ def _open(kernel: Core, path: str, name: str, advice: str = "") -> tuple[str, Ex
         return node, _parse(kernel.host.data(node), name)
     except Refused as refusal:
         reason = "permission denied" if refusal.errno == EACCES else "no such file"
+        if is_virtual(os.path.abspath(path)):
+            reason = "the host's /dev, /proc and /sys are hidden; copy it to another directory"
         raise BadInput(f"{name}: {reason}{advice}") from None
     except Unsupported as error:
-        raise BadInput(str(error)) from None
+        raise BadInput(f"cannot load {error}") from None
 
 
 def _open_interpreter(kernel: Core, program: Executable) -> tuple[str, Executable] | None:

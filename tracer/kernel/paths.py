@@ -1,36 +1,19 @@
-"""The calls that open, make, rename and remove files. All of it happens in memory."""
+"""The calls that make, rename and remove files. All of it happens in memory."""
 
 import os
 from stat import (
     S_IFDIR,
     S_IFLNK,
-    S_IFREG,
-    S_IRUSR,
-    S_ISCHR,
     S_ISDIR,
-    S_ISFIFO,
     S_ISLNK,
     S_ISREG,
     S_IWUSR,
 )
 
-from tracer.kernel import virtual
 from tracer.kernel.calls import Int, Unsigned, call
 from tracer.kernel.core import Core
 from tracer.kernel.descriptors import (
-    O_ACCMODE,
-    O_CLOEXEC,
-    O_CREAT,
-    O_DIRECTORY,
-    O_EXCL,
-    O_NOFOLLOW,
-    O_PATH,
-    O_TMPFILE,
-    O_TRUNC,
-    O_WRONLY,
     STREAMS,
-    free_descriptor,
-    install,
 )
 from tracer.kernel.errors import (
     EACCES,
@@ -38,20 +21,16 @@ from tracer.kernel.errors import (
     EEXIST,
     EINVAL,
     EISDIR,
-    ELOOP,
     ENOENT,
     ENOTDIR,
     ENOTEMPTY,
-    ENXIO,
     EPERM,
     EXDEV,
     Refused,
-    Unsupported,
 )
 from tracer.kernel.host import is_virtual
 from tracer.kernel.nodes import create_node, describe, is_directory, release, set_node
-from tracer.kernel.state import Kind, Node, NodeId
-from tracer.kernel.transfer import resize
+from tracer.kernel.state import Node, NodeId
 from tracer.kernel.tree import (
     AT_EMPTY_PATH,
     AT_FDCWD,
@@ -61,7 +40,6 @@ from tracer.kernel.tree import (
     find,
     locate,
     names_in,
-    path_of,
     read_path,
     set_entry,
 )
@@ -72,89 +50,13 @@ NOT_NAMES = ("", ".", "..")
 ENTRY_COST = 256  # bytes counted against the output limit for each new name, so that no run makes them without end
 
 
-@call("open")
-def open_path(kernel: Core, path: int, flags: Int, mode: Unsigned) -> int:
-    return openat(kernel, AT_FDCWD, path, flags, mode)
-
-
-@call("creat")
-def creat(kernel: Core, path: int, mode: Unsigned) -> int:
-    return openat(kernel, AT_FDCWD, path, O_CREAT | O_WRONLY | O_TRUNC, mode)
-
-
-@call("openat")
-def openat(kernel: Core, at: Int, address: int, flags: Int, mode: Unsigned) -> int:
-    flags |= kernel.abi.implied_open_flags
-    if flags & O_PATH:
-        flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC
-    if (flags & O_CREAT and flags & O_DIRECTORY) or (
-        flags & O_TMPFILE and not (flags & O_DIRECTORY and flags & O_ACCMODE)
-    ):
-        raise Refused(EINVAL)
-    path = read_path(kernel, address)
-    free_descriptor(kernel)
-    exclusive = flags & O_CREAT and flags & O_EXCL
-    place = locate(kernel, at, path, follow=not (flags & O_NOFOLLOW or exclusive) or path.endswith("/"))
-    new = Node(S_IFREG | mode & 0o7777 & ~kernel.state.files.umask)
-    if flags & O_CREAT and place.slash:
-        raise Refused(EISDIR)
-    if flags & O_CREAT and place.node is None:
-        return install(kernel, _create(kernel, place, new), Kind.FILE, flags, _name(kernel, place))
-    node = place.existing()
-    if exclusive:
-        raise Refused(EEXIST)
-    if (flags & O_DIRECTORY or place.slash) and not is_directory(kernel, node):
-        raise Refused(ENOTDIR)
-    if flags & O_TMPFILE:
-        _check_changeable(kernel, node)
-        name = path_of(kernel, node, "#0 (deleted)")
-        return install(kernel, create_node(kernel, new._replace(links=0)), Kind.FILE, flags, name)
-    return install(
-        kernel, node, Kind.PATH if flags & O_PATH else _open(kernel, node, flags), flags, _name(kernel, place)
-    )
-
-
-def _name(kernel: Core, place: Place) -> str:
-    if place.directory == virtual.DESCRIPTORS and place.name not in NOT_NAMES:
-        return kernel.state.files.descriptors[int(place.name)].path
-    if place.name in NOT_NAMES:
-        return path_of(kernel, place.existing())
-    return path_of(kernel, place.directory, place.name)
-
-
-def _open(kernel: Core, node: NodeId, flags: int) -> Kind:
-    mode = describe(kernel, node).mode
-    writes = flags & (O_ACCMODE | O_TRUNC)
-    if S_ISLNK(mode):
-        raise Refused(ELOOP)
-    if S_ISDIR(mode) and (writes or flags & O_CREAT):
-        raise Refused(EISDIR)
-    if (writes and not mode & S_IWUSR) or (flags & O_ACCMODE != O_WRONLY and not mode & S_IRUSR):
-        raise Refused(EACCES)
-    if S_ISDIR(mode):
-        return Kind.DIRECTORY
-    if S_ISCHR(mode) and node in virtual.DEVICES:
-        return Kind.DEVICE
-    if S_ISFIFO(mode) and isinstance(node, int):
-        return Kind.PIPE
-    if node == virtual.TERMINAL or (isinstance(node, int) and not S_ISREG(mode)):
-        raise Refused(ENXIO)
-    if not S_ISREG(mode):
-        raise Unsupported(f"{node} is a pipe, socket or device of the host; give the program a regular file")
-    if flags & O_TRUNC:
-        resize(kernel, node, 0)
-    else:
-        _copy_in(kernel, node)
-    return Kind.FILE
-
-
-def _copy_in(kernel: Core, node: NodeId) -> None:
+def copy_in(kernel: Core, node: NodeId) -> None:
     unchanged = isinstance(node, str) and not is_virtual(node) and node not in kernel.state.contents
     if unchanged and S_ISREG(describe(kernel, node).mode):
         kernel.host.data(str(node))
 
 
-def _check_changeable(kernel: Core, directory: NodeId) -> None:
+def check_changeable(kernel: Core, directory: NodeId) -> None:
     description = describe(kernel, directory)
     if not description.links:
         raise Refused(ENOENT)
@@ -167,11 +69,11 @@ def _check_new(kernel: Core, place: Place, is_directory: bool = False) -> None:
         raise Refused(EEXIST)
     if place.slash and not is_directory:
         raise Refused(ENOENT)
-    _check_changeable(kernel, place.directory)
+    check_changeable(kernel, place.directory)
     kernel.update(written=kernel.charged(ENTRY_COST))
 
 
-def _create(kernel: Core, place: Place, description: Node, data: bytes = b"") -> NodeId:
+def create(kernel: Core, place: Place, description: Node, data: bytes = b"") -> NodeId:
     _check_new(kernel, place, S_ISDIR(description.mode))
     node = create_node(kernel, description, data)
     set_entry(kernel, place, node)
@@ -190,7 +92,7 @@ def mkdir(kernel: Core, path: int, mode: Unsigned) -> int:
 @call("mkdirat")
 def mkdirat(kernel: Core, at: Int, path: int, mode: Unsigned) -> int:
     place = _place(kernel, at, path)
-    _create(kernel, place, Node(S_IFDIR | mode & 0o1777 & ~kernel.state.files.umask, 1, place.directory, place.name))
+    create(kernel, place, Node(S_IFDIR | mode & 0o1777 & ~kernel.state.files.umask, 1, place.directory, place.name))
     return 0
 
 
@@ -204,7 +106,7 @@ def symlinkat(kernel: Core, target: int, at: Int, path: int) -> int:
     text = read_path(kernel, target)
     if not text:
         raise Refused(ENOENT)
-    _create(kernel, _place(kernel, at, path), Node(S_IFLNK | 0o777), os.fsencode(text))
+    create(kernel, _place(kernel, at, path), Node(S_IFLNK | 0o777), os.fsencode(text))
     return 0
 
 
@@ -224,7 +126,7 @@ def linkat(kernel: Core, old_at: Int, old: int, new_at: Int, new: int, flags: In
         raise Refused(EPERM)
     if node in STREAMS or is_virtual(str(node)) or not (S_ISREG(description.mode) or S_ISLNK(description.mode)):
         raise Refused(EXDEV)
-    _copy_in(kernel, node)
+    copy_in(kernel, node)
     set_node(kernel, node, description._replace(links=description.links + 1))
     set_entry(kernel, place, node)
     return 0
@@ -251,7 +153,7 @@ def unlinkat(kernel: Core, at: Int, path: int, flags: Int) -> int:
 
 def _check_removable(kernel: Core, place: Place, as_directory: bool) -> None:
     node = place.existing()
-    _check_changeable(kernel, place.directory)
+    check_changeable(kernel, place.directory)
     if not is_directory(kernel, node):
         if as_directory or place.slash:
             raise Refused(ENOTDIR)
@@ -296,14 +198,14 @@ def renameat2(kernel: Core, old_at: Int, old: int, new_at: Int, new: int, flags:
         raise Refused(EINVAL)
     if _is_inside(kernel, source.directory, target.node):
         raise Refused(EINVAL if flags else ENOTEMPTY)
-    _check_changeable(kernel, source.directory)
-    _check_changeable(kernel, target.directory)
+    check_changeable(kernel, source.directory)
+    check_changeable(kernel, target.directory)
     replaces = target.node is not None and other is None
     if replaces:
         _check_removable(kernel, target, is_directory(kernel, node))
-    _copy_in(kernel, node)
+    copy_in(kernel, node)
     if other is not None:
-        _copy_in(kernel, other)
+        copy_in(kernel, other)
     _put(kernel, target, node)
     _put(kernel, source, other)
     if replaces:

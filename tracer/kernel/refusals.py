@@ -53,7 +53,8 @@ def clone(kernel: Core, flags: int) -> int:
 
 @call("execve")
 def execve(kernel: Core, path: int) -> int:
-    raise Unsupported(f"execve of {find(kernel, AT_FDCWD, path)}: {ONE_PROCESS}")
+    find(kernel, AT_FDCWD, path)
+    raise Unsupported(f"execve: {ONE_PROCESS}")
 
 
 @call("socket")
@@ -82,4 +83,4 @@ def connect(kernel: Core, fd: Int, address: int, size: Int) -> int:
 def use_socket(kernel: Core, fd: Int) -> int:
     if open_file(kernel, fd).kind != Kind.SOCKET:
         raise Refused(ENOTSOCK)
-    raise Unsupported(f"it uses a socket: {NO_SOCKETS}")
+    raise Unsupported(f"a socket: {NO_SOCKETS}")

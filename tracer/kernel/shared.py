@@ -23,7 +23,7 @@ def check_alone(kernel: Core, new: Area) -> None:
         same_place = area.start - area.offset == new.start - new.offset
         overlap = area.offset < new.offset + new.end - new.start and new.offset < area.offset + area.end - area.start
         if overlap and not same_place and (area.permissions | new.permissions) & WRITE:
-            raise Unsupported(f"{new.name} is mapped shared and writable at two addresses; map each part of it once")
+            raise Unsupported(f"two shared, writable mappings of {new.name}; map each part of it once")
 
 
 def write_back(kernel: Core, areas: Iterable[Area]) -> None:

@@ -1,6 +1,7 @@
 """Standard input as a regular file, whatever it comes from."""
 
 import io
+import select
 import stat
 from typing import BinaryIO
 
@@ -66,9 +67,12 @@ class Input:
     def _copy(self, size: int) -> None:
         while not self._complete and len(self.copied) < size:
             if len(self.copied) > FILE_LIMIT:
-                raise Unsupported(f"standard input is over {FILE_LIMIT >> 20} MiB; give the program a smaller input")
+                raise Unsupported(f"over {FILE_LIMIT >> 20} MiB of standard input; give the program less")
             if self._source is None:
-                raise Unsupported("it reads more of standard input than the golden run copied")
+                raise Unsupported("more of standard input than the golden run copied")
             data = self._source.read(min(size - len(self.copied), READ_AHEAD))
+            if data is None:  # a non-blocking pipe that is empty for now
+                select.select([self._source], [], [])
+                continue
             self.copied += data
             self._complete = not data

@@ -26,7 +26,7 @@ def usable(kernel: Core, buffers: Sequence[Buffer], permission: int) -> tuple[li
             parts.append((address, good))
             room += good
             if room > kernel.memory_limit:  # only by naming the same memory many times
-                raise Unsupported("one call transfers more than the memory limit")
+                raise Unsupported("a transfer of more than the memory limit")
         wanted += size
     return parts, room, wanted
 

@@ -60,7 +60,7 @@ def rt_sigreturn(kernel: Core) -> None:
         signals.set_mask(kernel, mask)
         if (code | 3, stack | 3) != (USER_CODE, x86.USER_DATA):
             if code | 3 == 0x23:
-                raise Unsupported("a signal handler returns to 32-bit code")
+                raise Unsupported("rt_sigreturn to 32-bit code")
             raise BadAddress
         for name, value in zip(SAVED, registers, strict=True):
             guest.set_register(name, value)
