@@ -26,6 +26,7 @@ PROT_SEM, PROT_GROWSDOWN, PROT_GROWSUP = 0x8, 0x1000000, 0x2000000
 MAP_SHARED, MAP_PRIVATE, MAP_SHARED_VALIDATE, MAP_DROPPABLE, MAP_TYPE = 1, 2, 3, 8, 0xF
 MAP_FIXED, MAP_ANONYMOUS, MAP_32BIT, MAP_GROWSDOWN, MAP_LOCKED, MAP_NORESERVE = 0x10, 0x20, 0x40, 0x100, 0x2000, 0x4000
 MAP_STACK, MAP_HUGETLB, MAP_FIXED_NOREPLACE, MAP_KNOWN = 0x20000, 0x40000, 0x100000, 0x7C07F9F3
+MAP_SYNC = 0x80000
 LOW_MAPPINGS = (1 << 30, 1 << 31)  # where MAP_32BIT looks
 MREMAP_MAYMOVE, MREMAP_FIXED, MREMAP_DONTUNMAP = 1, 2, 4
 MS_ASYNC, MS_INVALIDATE, MS_SYNC = 1, 2, 4
@@ -73,7 +74,7 @@ def mmap(
         kind = MAP_PRIVATE
     if kind not in (MAP_SHARED, MAP_PRIVATE) and not (file and kind == MAP_SHARED_VALIDATE):
         raise Refused(EINVAL)
-    if kind == MAP_SHARED_VALIDATE and flags & ~MAP_KNOWN:
+    if (kind == MAP_SHARED_VALIDATE and flags & ~MAP_KNOWN) or (file and flags & MAP_SYNC):
         raise Refused(EOPNOTSUPP)
     permissions = space.implied(kernel, protection & ALL_PERMISSIONS)
     area = Area(start, start + size, permissions, shared=kind != MAP_PRIVATE)

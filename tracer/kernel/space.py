@@ -10,7 +10,7 @@ from tracer.kernel.nodes import inode_number, read_node, size_of
 from tracer.kernel.state import Area
 from tracer.process import EXECUTE, PAGE, READ, Mapping
 
-LOWEST = PAGE  # vm.mmap_min_addr
+LOWEST = 0x10000  # vm.mmap_min_addr
 MOST_AREAS = 65530
 STACK_SIZE = 8 << 20
 _START, _END = attrgetter("start"), attrgetter("end")

@@ -65,7 +65,7 @@ def write(kernel: Core, file: OpenFile, buffers: Sequence[Buffer]) -> int:
     if not wanted or file.node in ("/dev/null", "/dev/zero"):
         return wanted
     if file.kind == Kind.PIPE:
-        return _put(kernel, file, parts, room if room == wanted else room - room % PAGE, wanted)
+        return _put(kernel, file, parts, room, wanted)
     if not room:
         raise Refused(EFAULT)
     return room
@@ -104,7 +104,10 @@ def _put(kernel: Core, file: OpenFile, parts: Sequence[Buffer], readable: int, w
     free = PIPE_SIZE - queued.size
     if not free or free < wanted <= PAGE:
         raise _block(kernel, file)
-    if not readable:
+    if readable < wanted:  # each page goes whole or not at all, after the odd bytes that fit the last one
+        odd = wanted % PAGE if 0 < queued.size % PAGE <= PAGE - wanted % PAGE else 0
+        readable -= (readable - odd) % PAGE
+    if readable <= 0:
         raise Refused(EFAULT)
     size, data = min(free, readable), b""
     for address, length in parts:

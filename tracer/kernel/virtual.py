@@ -59,7 +59,7 @@ TEXTS: dict[str, str | Callable[[Core], str]] = {
     "/proc/sys/kernel/osrelease": RELEASE + "\n",
     "/proc/sys/kernel/ngroups_max": "65536\n",
     "/proc/sys/vm/overcommit_memory": "0\n",
-    "/proc/sys/vm/mmap_min_addr": "4096\n",
+    "/proc/sys/vm/mmap_min_addr": "65536\n",
     "/sys/devices/system/cpu/online": "0\n",
     "/sys/devices/system/cpu/possible": "0\n",
     "/sys/devices/system/cpu/present": "0\n",

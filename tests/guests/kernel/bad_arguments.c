@@ -23,6 +23,8 @@ int main(void) {
     SHOW(writev(fd, (struct iovec[]){{page, -1}}, 1));
     SHOW(writev(fd, (struct iovec[]){{page, 4096}, {BAD, 1}, {page, 1}}, 3));
     SHOW(write(open("/dev/null", O_WRONLY), BAD, 5));
+    int ends[2];
+    SHOW(pipe(ends) + write(ends[1], "abc", 3) + write(ends[1], page + 8, 8192 + 10));
     memset(page, 'x', 4096);
     SHOW(open(BAD, O_RDONLY));
     SHOW(open(page, O_RDONLY));
