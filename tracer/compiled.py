@@ -59,7 +59,7 @@ def _cached(function: Callable[..., Any]) -> Iterator[None]:
 
 def compiled(function: F) -> F:
     """A function that only compiled code calls."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=False, **_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
@@ -70,7 +70,7 @@ def inlined(function: F) -> F:
 def entry(function: F) -> F:
     """A compiled function that Python calls. It is cached on disk, and releases the interpreter lock."""
     with _cached(function):
-        return cast(F, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+        return cast(F, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, forceinline=False, **_OPTIONS)(function))
 
 
 def callback(signature: str) -> Callable[[Callable[..., Any]], Any]:
@@ -78,7 +78,7 @@ def callback(signature: str) -> Callable[[Callable[..., Any]], Any]:
 
     def compile_now(function: Callable[..., Any]) -> Any:
         with _cached(function):
-            return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+            return numba.cfunc(signature, cache=True, forceinline=True, **_OPTIONS)(function)
 
     return compile_now
 
@@ -147,6 +147,17 @@ def address_of(_typing: Any, data: Any) -> Any:
         return builder.ptrtoint(pointer, ir.IntType(64))
 
     return types.int64(data), generate
+
+
+@intrinsic
+def keep_out_of_line(_typing: Any) -> Any:
+    """Call first in a slow path, so that its callers do not pay for its stack frame."""
+
+    def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return types.none(), generate
 
 
 @inlined

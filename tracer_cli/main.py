@@ -1,6 +1,10 @@
 """The `tracer` command: finds the subcommand, and turns errors into messages and exit statuses."""
 
+import gc
 import importlib
+import io
+import os
+import signal
 import sys
 
 import click
@@ -11,6 +15,7 @@ from tracer_cli.terminal import say, silence
 # Each is a module of `tracer_cli.commands` with a `command`, which imports what is slow only when it runs.
 COMMANDS = ["record", "show", "maps", "inject", "diff", "campaign", "export", "report"]
 BAD_INPUT, FAILURE, INTERRUPTED = 2, 3, 130
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 
 
 class Commands(click.Group):
@@ -57,4 +62,12 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Start-up is most of a short command. Threads for linear algebra, and collecting among imports, only add to it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(write_through=False)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -52,7 +52,9 @@ class Bench:
 
     def _replay(self, golden: Golden, shortcuts: bool) -> None:
         machine, checkpoints = self._machine, choose_checkpoints(golden) if shortcuts else []
-        landmarks = {address: n for n, address in enumerate({checkpoint.address: None for checkpoint in checkpoints})}
+        landmarks = {
+            address: n for n, address in enumerate({checkpoint.address: None for checkpoint in checkpoints}, 1)
+        }
         machine.catalogue.landmarks = landmarks
         self._snapshots = Snapshots(machine, len(landmarks))
         for number, (step, address) in enumerate(checkpoints, 1):

@@ -101,7 +101,6 @@ def run_trials(loop_address: int) -> int:
             _begin(loop, cpu)
         reason = advance(cpu)
         if reason >= state.FIRST_REQUEST:
-            loop.served |= reason != state.DECODE
             return reason
         if loop.phase == SEEKING:
             save_bookmark(cpu, store_at(loop.store))

@@ -50,9 +50,8 @@ def _end_is_known(loop: Record, cpu: Record, checkpoint: int, end: Record) -> bo
 @compiled
 def _wait_for(loop: Record, cpu: Record, checkpoint: int, lateness: int) -> None:
     store = store_at(loop.store)
-    cpu.landmark_limit = (
-        store.checkpoints[checkpoint - 1].thread.steps + lateness + 1 if checkpoint < store.count else NEVER
-    )
+    before = store.checkpoints[checkpoint - 1].thread.steps + lateness
+    cpu.landmark_limit = max(before, cpu.thread.steps) + 1 if checkpoint < store.count else NEVER
 
 
 @compiled
@@ -122,7 +121,7 @@ def set_anchor(loop: Record, cpu: Record) -> None:
     compare_memory(cpu, store, loop.errors, store.base)
     digest_in(loop.errors, _CHECKPOINT_KEY << 62, store.base)
     loop.anchor.low, loop.anchor.high = loop.errors.digest[0], loop.errors.digest[1]
-    loop.anchor_visits, loop.served = 0, False
+    loop.anchor_visits, loop.anchor_changes = 0, cpu.outside_changes
     cpu.breakpoint, cpu.poll = thread.pc, min(thread.steps + _ANCHOR_STEPS, loop.hang_steps)
 
 
@@ -136,14 +135,15 @@ def drop_anchor(loop: Record, cpu: Record) -> None:
 def probe_anchor(loop: Record, cpu: Record, end: Record) -> bool:
     """Returns whether the state has repeated, with no help from the kernel or the clock: then it always will."""
     store, errors = store_at(loop.store), loop.errors
+    undisturbed = loop.anchor_changes == cpu.outside_changes
     compare_registers(cpu, store, errors, 0)
-    if errors.digest[0] == loop.anchor_registers and not loop.served:
+    if errors.digest[0] == loop.anchor_registers and undisturbed:
         compare_memory(cpu, store, errors, store.base)
         digest_in(errors, _CHECKPOINT_KEY << 62, store.base)
         if errors.digest[0] == loop.anchor.low and errors.digest[1] == loop.anchor.high:
             set_end(end, HANG, 0, NO_ADDRESS, 0)
             return True
     loop.anchor_visits += 1
-    if loop.anchor_visits == _ANCHOR_VISITS or loop.served:
+    if loop.anchor_visits == _ANCHOR_VISITS or not undisturbed:
         drop_anchor(loop, cpu)
     return False

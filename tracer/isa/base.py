@@ -13,11 +13,12 @@ LONGEST_INSTRUCTION = 15
 PLAIN = 0
 ALIGNED = 1  # its memory operand must be aligned
 MASKING = 2  # it loads the x87 control word, which must leave every exception masked
-STEPPED = 3  # the emulator is right only when it runs this one by itself
-RAISES = 4  # it always ends in a signal
-EMULATED = 5  # `Isa.emulate` runs it
-CALLS_KERNEL = 6
-DETECTS = 7  # the user named its address
+TESTS = 3  # a form of TEST that the emulator refuses
+NO_EFFECT = 4  # a hint that the emulator may refuse
+RAISES = 5  # it always ends in a signal
+EMULATED = 6  # `Isa.emulate` runs it
+CALLS_KERNEL = 7
+DETECTS = 8  # the user named its address
 
 DS, ES, FS, GS, SS = (1 << n for n in range(5))
 X87_UNKNOWN = 99  # as a change of depth: the instruction rewrites the whole stack's tags

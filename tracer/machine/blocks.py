@@ -1,14 +1,15 @@
 """The fast engine's view: basic blocks, screened once when they are translated and then only counted."""
 
+import numpy as np
 from unicorn.unicorn_const import UC_HOOK_CODE
 
-from tracer.compiled import Record, address_of, compiled, inlined, shift_right
+from tracer.compiled import Record, address_of, compiled, inlined, keep_out_of_line, shift_right
 from tracer.isa.base import ALIGNED, MASKING, PLAIN, X87_UNKNOWN
 from tracer.machine import state
 from tracer.machine.decoded import NOT_DECODED, find_decoded
 from tracer.machine.engine import TRANSLATE, scratch, stop, uc_ctl, uc_hook_add, uc_hook_del
 from tracer.machine.hazards import is_idle, operand_fails, x87_empty_needs, x87_filled
-from tracer.machine.landmarks import stops_at_landmark
+from tracer.machine.landmarks import is_at_mark
 from tracer.machine.pages import allows, find_frame, forget_code, page_of
 from tracer.machine.state import BLOCK_SLOTS, DONE, FAST, RUNNING
 from tracer.process import EXECUTE, PAGE, WRITE
@@ -22,7 +23,7 @@ _SPREAD = 0x1E3779B97F4A7C15
 def block_slot(cpu: Record, address: int, size: int) -> int:
     """The block's slot, or the free one that it would take."""
     key = address | size << _SIZE_SHIFT
-    slot = (address + shift_right(page_of(address) * _SPREAD, 40)) & (BLOCK_SLOTS - 1)
+    slot = ((address >> 2) + shift_right(page_of(address) * _SPREAD, 40)) & (BLOCK_SLOTS - 1)
     while cpu.blocks[slot].key != key and cpu.blocks[slot].key != 0:
         slot = (slot + 1) & (BLOCK_SLOTS - 1)
     return slot
@@ -67,7 +68,7 @@ def _screen_x87(block: Record, decoded: Record, pushes: int, full: int, known: i
 def _screen(cpu: Record, block: Record, address: int, size: int) -> int:
     """Work out what a new block needs. Returns RUNNING, or why the emulator must stop first."""
     block.needs, block.steps, block.x87_full, block.x87_empty = state.ANY_BLOCK, 0, 0, 0
-    end = address + size
+    block.landmark, end = 0, address + size
     if allows(cpu, address, WRITE) or allows(cpu, end - 1, WRITE) or not allows(cpu, end - 1, EXECUTE):
         block.needs, block.steps, block.last, block.first = state.ANY_BLOCK | state.MUST_STEP, 1, address, NOT_DECODED
         return RUNNING
@@ -79,8 +80,8 @@ def _screen(cpu: Record, block: Record, address: int, size: int) -> int:
             return state.DECODE
         decoded = cpu.decoded[index]
         if at == address:
-            block.first = index
-            block.needs |= state.HAS_LANDMARK * (decoded.landmark >= 0) | state.REPEATS * (decoded.flow == REPEAT)
+            block.first, block.landmark = index, decoded.landmark
+            block.needs |= state.HAS_LANDMARK * (decoded.landmark > 0) | state.REPEATS * (decoded.flow == REPEAT)
             block.needs |= state.CHECK_FIRST * _is_checked(decoded)
         instrument |= at != address and _is_checked(decoded)
         if decoded.x87_full or decoded.x87_pushes:
@@ -158,7 +159,10 @@ def _must_step(cpu: Record, block: Record, address: int) -> bool:
 
 @compiled
 def _enter_with_care(cpu: Record, slot: int, address: int, size: int) -> None:
+    keep_out_of_line()
     thread, block, reason = cpu.thread, cpu.blocks[slot], RUNNING
+    if thread.steps >= cpu.landmark_limit:
+        cpu.conditions, cpu.quick_limit = cpu.conditions | state.HAS_LANDMARK, cpu.limit
     if block.key == 0:
         note_translation(cpu, address, size)
     if block.needs & state.UNSCREENED:
@@ -169,7 +173,7 @@ def _enter_with_care(cpu: Record, slot: int, address: int, size: int) -> None:
         return  # the emulator comes back once more after the last iteration, only to leave
     elif thread.steps >= cpu.limit:
         stop(cpu, state.RESUME, address)
-    elif block.needs & state.HAS_LANDMARK and stops_at_landmark(cpu, cpu.decoded[block.first].landmark):
+    elif is_at_mark(cpu, block.landmark):
         stop(cpu, state.AT_LANDMARK, address)
     elif address == cpu.breakpoint and thread.steps != cpu.entered_at:
         stop(cpu, state.AT_BREAKPOINT, address)
@@ -177,15 +181,20 @@ def _enter_with_care(cpu: Record, slot: int, address: int, size: int) -> None:
         cpu.step_until = thread.steps + block.steps
         stop(cpu, state.STEP_BLOCK, address)
     else:
-        thread.steps, thread.last_pc = thread.steps + block.steps, block.last
+        _count(cpu, block)
+
+
+@inlined
+def _count(cpu: Record, block: Record) -> None:
+    cpu.thread.steps, cpu.thread.last_pc = cpu.thread.steps + block.steps, block.last
+    cpu.landmark_hits[np.uint16(block.landmark)] += 1
 
 
 @inlined
 def enter_block(cpu: Record, address: int, size: int) -> None:
     slot = block_slot(cpu, address, size)
     block = cpu.blocks[slot]
-    steps = cpu.thread.steps + block.steps
-    if block.needs & cpu.conditions or steps > cpu.limit or block.key == 0:
+    if block.needs & cpu.conditions or cpu.thread.steps + block.steps > cpu.quick_limit or block.key == 0:
         _enter_with_care(cpu, slot, address, size)
     else:
-        cpu.thread.steps, cpu.thread.last_pc = steps, block.last
+        _count(cpu, block)

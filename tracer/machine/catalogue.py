@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 
 from tracer.errors import BadInput
-from tracer.isa.base import ALIGNED, DETECTS, LONGEST_INSTRUCTION, MASKING, Isa, Lane, Screening
+from tracer.isa.base import ALIGNED, DETECTS, LONGEST_INSTRUCTION, MASKING, TESTS, Isa, Lane, Screening
 from tracer.machine.emulators import Emulators
 from tracer.machine.hazards import locate_at
 from tracer.machine.processor import Processor
@@ -35,6 +35,7 @@ class Catalogue:
         self._entries, self._lanes = emulators.arrays["entries"], emulators.arrays["lanes"]
         self._entry_count = self._lane_count = 0
         self._entry_of: dict[tuple[int, bytes, bool, bool], int] = {}
+        self._decoded: set[tuple[int, bytes]] = set()
         self._names: dict[str, int] = {}
         self._unsafe = re.compile(isa.unsafe_code, re.DOTALL)
         self._barriers: set[int] = set()
@@ -50,10 +51,15 @@ class Catalogue:
     def decode(self, address: int) -> bool:
         """Add the instructions from `address` to the end of their block. False if not even one can be fetched."""
         cpu, start = self._cpu, address
+        if cpu.decoded_count < len(self._decoded):  # the table has been emptied
+            self._decoded.clear()
         describes = cpu.recorder.on or cpu.thread.strict
         for encoding, screening in self._isa.screen(self._processor.fetch(address, _DECODE_AHEAD)):
+            if address != start and not describes and (address, encoding) in self._decoded:
+                break  # back in step with what is known, as soon happens after an encoding fault
+            self._decoded.add((address, encoding))
             entry = idle_entry = _UNDESCRIBED
-            if describes or screening.hazard in (ALIGNED, MASKING):
+            if describes or screening.hazard in (ALIGNED, MASKING, TESTS):
                 entry = idle_entry = self.entry(address, encoding, screening.flow)
                 if screening.flow == REPEAT:
                     idle_entry = self.entry(address, encoding, REPEAT, idle=True)
@@ -61,7 +67,7 @@ class Catalogue:
                 screening = Screening(screening.flow, DETECTS)
             _ROW.pack_into(
                 self._rows, cpu.decoded_count * DECODED.itemsize, address, encoding, 0, entry, idle_entry,
-                self.landmarks.get(address, -1), len(encoding), not describes or self.in_scope(address), *screening,
+                self.landmarks.get(address, 0), len(encoding), not describes or self.in_scope(address), *screening,
             )  # fmt: skip
             cpu.decoded_count += 1
             address += len(encoding)
@@ -104,6 +110,8 @@ class Catalogue:
     def guard(self, start: int, end: int) -> None:
         """Keep the emulators from translating any instruction in the range that would abort them."""
         code = self._processor.peek(start, end - start + LONGEST_INSTRUCTION)
+        if not self._unsafe.search(code):
+            return
         hits = [start + match.start() for match in self._unsafe.finditer(code)]
         if unsafe := {hit - back for hit in hits for back in range(LONGEST_INSTRUCTION) if self.is_unsafe(hit - back)}:
             self._barriers = set(filter(self.is_unsafe, self._barriers)) | unsafe

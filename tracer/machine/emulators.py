@@ -8,6 +8,7 @@ import numpy as np
 from unicorn import Uc, UcError
 from unicorn import unicorn_const as uc
 from unicorn.unicorn_py3.unicorn import UcContext, uclib
+from unicorn.x86_const import UC_X86_INS_CPUID
 
 from tracer.isa.base import Isa
 from tracer.machine import hooks, x86
@@ -50,7 +51,7 @@ class Emulators:
         cpu.register_ids[:] = x86.register_ids(isa)
         cpu.decoded_count = cpu.linked_count = NOT_DECODED + 1
         cpu.decoded[NOT_DECODED].address = cpu.breakpoint = cpu.thread.last_pc = NO_ADDRESS
-        cpu.decoded[NOT_DECODED].entry = cpu.decoded[NOT_DECODED].landmark = cpu.landmark_at = -1
+        cpu.decoded[NOT_DECODED].entry = -1
         cpu.until = cpu.poll = cpu.landmark_limit = cpu.thread.kernel.alarm = NEVER
         cpu.check_hook = hooks.on_checked_instruction.address
         self._engines = [self._new_engine(isa), self._new_engine(isa)]
@@ -61,6 +62,7 @@ class Emulators:
         for engine in (FAST, STEPPING):
             self._add_hook(engine, uc.UC_HOOK_TLB_FILL, hooks.on_tlb_miss)
             self._add_hook(engine, uc.UC_HOOK_INTR, hooks.on_exception)
+            self._add_hook(engine, uc.UC_HOOK_INSN, hooks.on_cpuid, UC_X86_INS_CPUID)
         self._contexts: list[UcContext] = []
         cpu.context = self.new_context()
 
@@ -74,9 +76,9 @@ class Emulators:
         engine.mem_map_ptr(0, len(self._arena), uc.UC_PROT_ALL, self.cpu.arena)
         return engine
 
-    def _add_hook(self, engine: int, kind: int, callback: Any) -> None:
+    def _add_hook(self, engine: int, kind: int, callback: Any, instruction: int = 0) -> None:
         """Unicorn's own wrapper would put Python between it and the callback."""
-        everywhere = ctypes.c_uint64(1), ctypes.c_uint64(0)
+        everywhere = ctypes.c_uint64(1), ctypes.c_uint64(0), ctypes.c_int(instruction)
         pointers = ctypes.c_void_p(callback.address), ctypes.c_void_p(self.address)
         if error := uclib.uc_hook_add(
             self._engines[engine]._uch, ctypes.byref(ctypes.c_size_t()), kind, *pointers, *everywhere

@@ -8,9 +8,10 @@ from tracer.compiled import callback, layout, record_at
 from tracer.isa.x86.registers import PC
 from tracer.machine.blocks import check_instruction, enter_block, note_translation
 from tracer.machine.engine import read_word, stop
+from tracer.machine.stand_ins import run_cpuid
 from tracer.machine.state import NO_ADDRESS, RAISED, cpu_at
-from tracer.machine.stepping import enter_instruction, note_signal
-from tracer.machine.translation import fill_tlb
+from tracer.machine.stepping import enter_instruction
+from tracer.machine.translation import fill_tlb, note_signal
 from tracer.process import Cause
 
 _CODE_HOOK = "void(int64, int64, uint32, int64)"
@@ -44,6 +45,12 @@ def on_translation(_engine: int, block: int, _previous: int, cpu: int) -> None:
 @callback("boolean(int64, int64, int32, int64, int64)")
 def on_tlb_miss(_engine: int, address: int, access: int, entry: int, cpu: int) -> bool:
     return fill_tlb(cpu_at(cpu), address, access, entry)
+
+
+@callback("int32(int64, int64)")
+def on_cpuid(_engine: int, cpu: int) -> int:
+    run_cpuid(cpu_at(cpu))
+    return 1  # in place of the emulator's own answer
 
 
 @callback("void(int64, uint32, int64)")

@@ -3,7 +3,7 @@
 Only speed rests on this. A caller compares the whole state before it concludes anything.
 """
 
-from tracer.compiled import Record, compiled, entry, inlined
+from tracer.compiled import Record, entry, inlined
 from tracer.machine.state import MARK_SLOTS, MOST_LANDMARKS, cpu_at
 
 
@@ -22,15 +22,11 @@ def add_mark(cpu_address: int, landmark: int, hit: int, mark: int) -> None:
     row.key, row.mark = key, mark
 
 
-@compiled
-def stops_at_landmark(cpu: Record, landmark: int) -> bool:
-    """Count a hit, once however often the emulator is restarted at it."""
-    if cpu.landmark_at == cpu.thread.steps:
+@inlined
+def is_at_mark(cpu: Record, landmark: int) -> bool:
+    """Whether the coming hit of a landmark is one that the caller wants to hear of now."""
+    if landmark == 0 or cpu.thread.steps < cpu.landmark_limit:
         return False
-    cpu.landmark_at = cpu.thread.steps
-    cpu.landmark_hits[landmark] += 1
-    if cpu.thread.steps < cpu.landmark_limit:
-        return False
-    row = cpu.marks[_slot(cpu, cpu.landmark_hits[landmark] * MOST_LANDMARKS + landmark)]
+    row = cpu.marks[_slot(cpu, (cpu.landmark_hits[landmark] + 1) * MOST_LANDMARKS + landmark)]
     cpu.landmark_mark = row.mark
     return row.key != 0

@@ -1,5 +1,6 @@
 """A process on the emulated processor: the compiled loop, and the Python that it calls on."""
 
+import operator
 from collections.abc import Callable, Sequence
 from signal import SIGILL, SIGTRAP
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from tracer.machine import state, x86
 from tracer.machine.catalogue import Catalogue
 from tracer.machine.emulators import Emulators
 from tracer.machine.interventions import start_interventions_at
-from tracer.machine.processor import Denied, Effects, Processor
+from tracer.machine.processor import Denied, Effects, Processor, Regions
 from tracer.machine.recorder import settle_at
 from tracer.machine.recording import Recording
 from tracer.machine.run import advance_at, raise_signal_at
@@ -25,6 +26,7 @@ from tracer.trace.tables import MEMORY, Array
 from tracer.words import signed, unsigned
 
 _STEPS_BETWEEN_POLLS = 20_000_000  # lets Python see Ctrl-C
+_CALL_NUMBER = 0xFFFFFFFF  # Linux ignores the rest of the register
 _ENDINGS = {
     state.BY_UNMASKED_X87: Ending(End.UNSUPPORTED, detail=UNMASKED),
     state.BY_EXHAUSTION: Ending(End.UNSUPPORTED, detail="touching more pages than twice the memory limit"),
@@ -38,7 +40,7 @@ class Limits(NamedTuple):
 
 class KernelState(NamedTuple):
     state: Any
-    regions: Any  # kept alive for the compiled side
+    regions: Regions
     known: int  # the last of the known states that this run was in
 
 
@@ -59,6 +61,8 @@ class Machine:
         self._states: dict[int, KernelState] = {}
         self._guarded: set[Mapping] = set()
         self._calls = x86.system_calls(self.isa)
+        self._registers = memoryview(self.cpu.operands).cast("B").cast("Q")
+        self._arguments = operator.itemgetter(*self.isa.argument_words)
         self._clean_context = self.emulators.new_context()
         self._ending = Ending(End.STEP_LIMIT)
         self._services = {
@@ -73,7 +77,7 @@ class Machine:
         }
         self.cpu.state_key = state.CURRENT_STATE
         self.kernel.start()
-        self._adopt_kernel_state(KernelState(None, None, 0))
+        self._adopt_kernel_state(KernelState(None, self.processor.regions, 0))
 
     def record(self, sink: Callable[[PackedChunk], None], scope: Scope = Scope()) -> Recording:  # noqa: B008
         self.recording = Recording(self.emulators, self.catalogue, self.kernel_state.state.mappings, scope, sink)
@@ -138,10 +142,11 @@ class Machine:
     def _adopt_kernel_state(self, before: KernelState) -> None:
         new, view = self.kernel.state, self.thread.kernel
         if new is before.state:
+            view.regions = before.regions.address
             return
+        self.cpu.outside_changes += 1
         remapped = before.state is None or new.mappings is not before.state.mappings
         if remapped:
-            self.processor.set_mappings(new.mappings)
             self._guard_new_code(new.mappings)
             self.peak_mapped = max(self.peak_mapped, new.mapped)
         view.caught, view.alarm = new.caught, NEVER if new.alarm_step is None else min(new.alarm_step, NEVER)
@@ -149,12 +154,11 @@ class Machine:
             self._end(new.ending)
         for known in self.known_states[before.known : before.known + 2]:
             if known.state == new:
-                view.state, view.regions = known.known, known.regions.ctypes.data
+                view.state, view.regions = known.known, known.regions.address
                 return
-        view.state = self.cpu.state_key
-        self._states[view.state] = KernelState(
-            new, self.processor.regions if remapped else before.regions, before.known
-        )
+        regions = self.processor.regions if remapped else before.regions
+        view.state, view.regions = self.cpu.state_key, regions.address
+        self._states[view.state] = KernelState(new, regions, before.known)
 
     def _guard_new_code(self, mappings: Sequence[Mapping]) -> None:
         for mapping in mappings:
@@ -178,10 +182,8 @@ class Machine:
                 self.recording.note_changed_registers()
 
     def _system_call(self) -> None:
-        word = self.processor.word
-        name, arguments = self._calls.get(word(self.isa.number_word)), tuple(map(word, self.isa.argument_words))
-        self.thread.pc += self.cpu.decoded[self.cpu.current].size
-        x86.enter_system_call(self.processor, self.isa)
+        registers = self._registers
+        name, arguments = self._calls.get(registers[self.isa.number_word] & _CALL_NUMBER), self._arguments(registers)
         self._enter_kernel(self.kernel.system_call, name, arguments)
 
     def _fault_address(self) -> int | None:

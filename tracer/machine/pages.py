@@ -26,6 +26,7 @@ ZERO_FRAME, HALT_FRAME, SPILL_FRAME, FIRST_FRAME = range(4)
 UNMAPPED = -1
 # Where the emulators see the arena while we drop translations, whatever the guest's map. No guest guesses it.
 ARENA_ALIAS = 0x3A7C5E91 << 32
+_STRETCH = 256
 _REGION_SIZE = REGION.itemsize
 
 
@@ -150,6 +151,8 @@ def fill_frame(cpu: Record, frame: int, source: int) -> None:
         if memcmp(target, source, PAGE) == 0:
             return
         start, end = 0, PAGE
+        while memcmp(target + start, source + start, _STRETCH) == 0:
+            start += _STRETCH
         while load_word(target + start) == load_word(source + start):
             start += WORD
         while load_byte(target + start) == load_byte(source + start):

@@ -1,10 +1,11 @@
 """The guest's registers and memory, as the kernel and emulated instructions see them from Python."""
 
 import struct
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from tracer.compiled import Array
 from tracer.isa.base import Isa
 from tracer.kernel.guest import BadAddress
 from tracer.machine import x86
@@ -29,6 +30,13 @@ class Denied(BadAddress):
         self.address, self.needed = address, needed
 
 
+class Regions(NamedTuple):
+    """The map as the compiled side reads it. Whoever gives that its address must keep it alive."""
+
+    rows: Array
+    address: int
+
+
 class Effects:
     """What Python has done to the guest since the last step."""
 
@@ -46,7 +54,7 @@ class Processor:
         self._cpu, self._thread = emulators.address, emulators.cpu.thread
         self._descriptors = x86.descriptor_address(isa)
         self._code_layouts: dict[tuple[Mapping, ...], int] = {}
-        self.regions: Any = None  # the array that the compiled side points to
+        self.set_mappings(())
         self.effects: Effects | None = None  # kept only while recording
         self.load(self._descriptors, x86.DESCRIPTOR_TABLE)
         for name, value in x86.first_registers(isa).items():
@@ -101,12 +109,17 @@ class Processor:
             self.effects.opaque = True
 
     def set_mappings(self, mappings: tuple[Mapping, ...]) -> None:
-        rows = [(m.start, m.end, _readable(m.permissions) | _readable(m.withheld) << WITHHELD_SHIFT) for m in mappings if m.start < _LONGEST_RANGE]
-        self.regions = np.array(rows, REGION)
+        rows = [
+            (m.start, m.end, _readable(m.permissions) | _readable(m.withheld) << WITHHELD_SHIFT)
+            for m in mappings
+            if m.start < _LONGEST_RANGE
+        ]
+        array = np.array(rows, REGION)
+        self.regions = Regions(array, array.ctypes.data)
         code = tuple(mapping for mapping in mappings if mapping.permissions & EXECUTE)
         kernel, layout = self._thread.kernel, self._code_layouts.setdefault(code, len(self._code_layouts))
         code_changed = layout != kernel.code_layout
-        kernel.regions, kernel.region_count, kernel.code_layout = self.regions.ctypes.data, len(rows), layout
+        kernel.regions, kernel.region_count, kernel.code_layout = self.regions.address, len(rows), layout
         map_changed_at(self._cpu, code_changed)
 
     def word(self, word: int) -> int:
@@ -144,6 +157,7 @@ class Processor:
     def clock(self) -> int:
         if self.effects:
             self.effects.timed = True
+        self._emulators.cpu.outside_changes += 1
         return self._thread.steps
 
     def clear_exception(self, clean_context: int) -> None:

@@ -13,6 +13,7 @@ from tracer.machine.engine import get_word, read_word, set_word, switch_engine, 
 from tracer.machine.interventions import act_after_step, act_before_step, cancel_armed, next_due
 from tracer.machine.pages import map_changed
 from tracer.machine.recorder import close_step, settle
+from tracer.machine.stand_ins import enter_kernel
 from tracer.machine.state import BLOCK_SLOTS, FAST, MOST_DECODED, NEVER, RUNNING, STEPPING, cpu_at
 from tracer.machine.translation import note_bad_access
 from tracer.trace.columns import CHUNK_STEPS
@@ -63,6 +64,8 @@ def _explain_stop(cpu: Record, error: int) -> int:
     if reason == state.RAISED:
         _end_step_early(cpu)
         return raise_signal(cpu)
+    if reason == state.SYSTEM_CALL:
+        enter_kernel(cpu)
     if reason == state.INSTRUMENT:
         instrument(cpu, thread.pc)
     return reason if reason < state.RESUME else RUNNING
@@ -79,6 +82,7 @@ def _emulate(cpu: Record) -> int:
         cpu.poll,
         cpu.step_until if steps_now and not always_steps and thread.steps < cpu.step_until else NEVER,
     )
+    cpu.quick_limit = min(cpu.limit, cpu.landmark_limit)
     cpu.conditions = state.USUAL_CONDITIONS | thread.null_segments << state.SEGMENT_SHIFT
     if cpu.watching or cpu.breakpoint != state.NO_ADDRESS:
         cpu.conditions |= state.ANY_BLOCK

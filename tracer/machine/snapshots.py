@@ -25,7 +25,7 @@ from tracer.machine.state import GOING, MOST_FRAMES, MOST_LANDMARKS, PAGE_BITS, 
 from tracer.process import PAGE
 from tracer.trace.tables import REGISTER_WORDS
 
-MOST_CHECKPOINTS = MOST_LANDMARKS
+MOST_CHECKPOINTS = MOST_LANDMARKS - 1
 _THREAD_SIZE = THREAD.itemsize
 _SPARE_TOUCHED = 12  # copying a few pages more is cheaper than refilling the TLBs
 _SPARE_FRAMES = 256
@@ -96,7 +96,7 @@ def restore_thread(cpu: Record, store: Record, snapshot: Record) -> None:
     uc_context_restore(cpu.engines[cpu.engine], snapshot.context)
     memcpy(address_of(cpu.thread), address_of(snapshot.thread), _THREAD_SIZE)
     memcpy(address_of(cpu.landmark_hits), address_of(snapshot.landmark_hits), 8 * store.landmark_count)
-    cpu.ending.by, cpu.step_until, cpu.landmark_at = GOING, 0, -1
+    cpu.ending.by, cpu.step_until = GOING, 0
     if cpu.thread.kernel.regions != regions:
         map_changed(cpu, cpu.thread.kernel.code_layout != code_layout)
 
@@ -176,7 +176,7 @@ class Snapshots:
         size = machine.cpu.frame_capacity * PAGE
         self._pools = lazy_memory(2 * size), lazy_memory(size)
         self.store.pool, self.store.bookmark_pool = map(address_of_buffer, self._pools)
-        self.store.version_count, self.store.landmark_count = 1, landmark_count
+        self.store.version_count, self.store.landmark_count = 1, landmark_count + 1
         self.store.bookmark.context = machine.emulators.new_context()
         self.store.bookmark.thread.steps = -1
         self.add_checkpoint()

@@ -41,7 +41,7 @@ GOING, BY_SIGNAL, BY_KERNEL, BY_DETECTION, BY_UNMASKED_X87, BY_EXHAUSTION = rang
 
 # A block leaves the quick path of the block hook if its `needs` meet the machine's `conditions`.
 ANY_BLOCK, UNSCREENED, MUST_STEP, HAS_LANDMARK, REPEATS, USES_X87, CHECK_FIRST = (1 << n for n in range(7))
-USUAL_CONDITIONS = UNSCREENED | MUST_STEP | HAS_LANDMARK | REPEATS | USES_X87 | CHECK_FIRST
+USUAL_CONDITIONS = UNSCREENED | MUST_STEP | REPEATS | USES_X87 | CHECK_FIRST
 SEGMENT_SHIFT = 8
 
 
@@ -64,7 +64,7 @@ DECODED = layout(
     next="i4",
     entry="i4",  # its INSTRUCTION, or -1 if its lanes were not needed; a bare twin follows that where scope is limited
     idle_entry="i4",  # the same for a repeated instruction whose count is zero
-    landmark="i2",  # or -1
+    landmark="i2",  # numbered from 1, or 0
     size="u1",
     in_scope="?",
     # As in `tracer.isa.base.Screening`.
@@ -83,6 +83,7 @@ BLOCK = layout(
     last="i8",  # the address of its last instruction
     first="i4",  # its first DECODED
     steps="i2",
+    landmark="i2",
     needs="u2",
     x87_full="u1",  # bit n: st(n) must hold a value on entry
     x87_empty="u1",
@@ -164,7 +165,8 @@ RECORDER = layout(
 CPU = layout(
     thread=THREAD,
     conditions="i8",
-    limit="i8",  # the earlier of `pause` and `poll`
+    limit="i8",  # the emulator stops at the first chance from this step
+    quick_limit="i8",  # blocks that end past this step leave the quick path
     pause="i8",  # the emulator stops just before this step
     until="i8",  # `advance` returns PAUSED just before this step
     poll="i8",  # and POLLED at the first convenient point from this one
@@ -181,6 +183,7 @@ CPU = layout(
     block="i8",  # the slot that a request is about
     current="i8",  # the DECODED that a request is about
     subject="i8",  # the address that a request is about
+    outside_changes="i8",  # counts the kernel's changes of state, and readings of the clock
     state_key="i8",  # under which Python keeps a kernel state that is not a known one
     ending=ENDING,
     pointer_size="i8",
@@ -201,7 +204,6 @@ CPU = layout(
     register_ids=("i4", REGISTER_WORDS),  # Unicorn's; 0 where it has none
     landmark_hits=("i8", MOST_LANDMARKS),
     landmark_limit="i8",  # AT_LANDMARK is not returned before this step
-    landmark_at="i8",  # the last step at which one was counted
     landmark_mark="i8",  # the mark that AT_LANDMARK is about
     marks=(MARK, MARK_SLOTS),
     interventions=(INTERVENTION, MOST_INTERVENTIONS),

@@ -2,8 +2,8 @@
 
 from signal import SIGBUS, SIGSEGV
 
-from tracer.compiled import Record, compiled, inlined
-from tracer.isa.base import ALIGNED, CALLS_KERNEL, DETECTS, EMULATED, MASKING, RAISES
+from tracer.compiled import Record, compiled, inlined, keep_out_of_line
+from tracer.isa.base import ALIGNED, CALLS_KERNEL, DETECTS, EMULATED, MASKING, NO_EFFECT, RAISES, TESTS
 from tracer.isa.x86.registers import AC, FLAGS
 from tracer.machine import state
 from tracer.machine.decoded import NOT_DECODED, find_decoded
@@ -18,18 +18,15 @@ from tracer.machine.hazards import (
     x87_underflow,
 )
 from tracer.machine.interventions import count_hit
-from tracer.machine.landmarks import stops_at_landmark
+from tracer.machine.landmarks import is_at_mark
 from tracer.machine.recorder import open_step
+from tracer.machine.stand_ins import run_test
+from tracer.machine.translation import note_signal
 from tracer.process import Cause
 from tracer.trace.tables import REPEAT
 
 _SIGBUS, _SIGSEGV = int(SIGBUS), int(SIGSEGV)
 _BAD_SEGMENT, _MISALIGNED = int(Cause.BAD_SEGMENT), int(Cause.MISALIGNED_ACCESS)
-
-
-@inlined
-def note_signal(cpu: Record, signal: int, cause: int, address: int) -> None:
-    cpu.ending.signal, cpu.ending.cause, cpu.ending.address = signal, cause, address
 
 
 @inlined
@@ -51,6 +48,7 @@ def _check_x87(cpu: Record, decoded: Record) -> None:
 @compiled
 def _check(cpu: Record, index: int, idle: bool) -> None:
     """The step is counted. Stop the emulator if it must not run the instruction itself."""
+    keep_out_of_line()
     thread, decoded = cpu.thread, cpu.decoded[index]
     address, hazard = decoded.address, decoded.hazard
     cpu.current = index
@@ -64,6 +62,10 @@ def _check(cpu: Record, index: int, idle: bool) -> None:
         _raise(cpu, _SIGBUS, _MISALIGNED, address)
     elif hazard == EMULATED or hazard == CALLS_KERNEL:
         stop(cpu, state.EMULATE if hazard == EMULATED else state.SYSTEM_CALL, address)
+    elif hazard == NO_EFFECT:
+        stop(cpu, state.RESUME, address + decoded.size)
+    elif hazard == TESTS:
+        stop(cpu, state.RESUME if run_test(cpu, decoded) else state.RAISED, address + decoded.size)
     elif hazard == DETECTS or (hazard == MASKING and operand_fails(cpu, decoded)):
         cpu.ending.by = state.BY_DETECTION if hazard == DETECTS else state.BY_UNMASKED_X87
         stop(cpu, state.RESUME, address)
@@ -73,6 +75,7 @@ def _check(cpu: Record, index: int, idle: bool) -> None:
 
 @compiled
 def _reason_to_wait(cpu: Record, index: int, address: int) -> int:
+    keep_out_of_line()
     thread, decoded = cpu.thread, cpu.decoded[index]
     if thread.steps >= cpu.limit:
         return state.RESUME
@@ -81,7 +84,7 @@ def _reason_to_wait(cpu: Record, index: int, address: int) -> int:
         return state.DECODE
     if decoded.flow == REPEAT and thread.last_pc != address and thread.steps != cpu.entered_at:
         return state.RESUME  # in the middle of a hooked block, a TLB miss in this instruction would spoil the flags
-    if decoded.landmark >= 0 and stops_at_landmark(cpu, decoded.landmark):
+    if is_at_mark(cpu, decoded.landmark):
         return state.AT_LANDMARK
     if cpu.watching and count_hit(cpu, address):
         return state.RESUME
@@ -95,13 +98,7 @@ def enter_instruction(cpu: Record, address: int) -> None:
     idle = is_idle(cpu, decoded)
     if idle and thread.last_pc == address:
         return  # the emulator comes back once more after the last iteration, only to leave
-    if (
-        thread.steps >= cpu.limit
-        or decoded.entry < 0
-        or decoded.flow == REPEAT
-        or decoded.landmark >= 0
-        or cpu.watching
-    ):
+    if thread.steps >= cpu.limit or decoded.entry < 0 or decoded.flow == REPEAT or decoded.landmark or cpu.watching:
         reason = _reason_to_wait(cpu, index, address)
         if reason != state.RUNNING:
             stop(cpu, reason, address)
@@ -111,6 +108,7 @@ def enter_instruction(cpu: Record, address: int) -> None:
     if thread.kernel.caught:
         cpu.step_flags = read_word(cpu, FLAGS)
     thread.steps, thread.last_pc = thread.steps + 1, address
+    cpu.landmark_hits[decoded.landmark] += 1
     if (
         decoded.hazard
         or decoded.x87_full

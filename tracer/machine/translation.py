@@ -12,7 +12,6 @@ from tracer.machine.decoded import find_decoded
 from tracer.machine.engine import read_word
 from tracer.machine.pages import ARENA_ALIAS, HALT_FRAME, UNMAPPED, note_code, own_frame, page_of, permissions, touch
 from tracer.machine.state import PAGE_BITS
-from tracer.machine.stepping import note_signal
 from tracer.process import EXECUTE, PAGE, READ, WRITE, Cause
 from tracer.words import WORD
 
@@ -28,6 +27,11 @@ def _grant(entry: int, frame: int, granted: int) -> bool:
     store_word(entry, frame << PAGE_BITS)
     store_word(entry + WORD, granted)
     return True
+
+
+@inlined
+def note_signal(cpu: Record, signal: int, cause: int, address: int) -> None:
+    cpu.ending.signal, cpu.ending.cause, cpu.ending.address = signal, cause, address
 
 
 @compiled

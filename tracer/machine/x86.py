@@ -11,7 +11,6 @@ from unicorn import x86_const as uc
 from tracer.isa.base import Isa
 from tracer.isa.x86.registers import IF
 from tracer.kernel.calls import EXTRA_CALLS
-from tracer.kernel.guest import Guest
 from tracer.process import PAGE
 
 CODE_32, DATA, CODE_64 = 0x23, 0x2B, 0x33
@@ -70,12 +69,6 @@ def enter_ring_3(engine: Uc, isa: Isa) -> None:
     engine.mem_unmap(_BOOT_ADDRESS, PAGE)
     engine.reg_write(uc.UC_X86_REG_GDTR, (0, descriptor_address(isa), len(DESCRIPTOR_TABLE) - 1, 0))
     engine.reg_write(uc.UC_X86_REG_CR4, engine.reg_read(uc.UC_X86_REG_CR4) | _CR4_FXSAVE)
-
-
-def enter_system_call(guest: Guest, isa: Isa) -> None:
-    if isa.pointer_size == 8:
-        guest.set_register("rcx", guest.register("pc"))
-        guest.set_register("r11", guest.register("flags"))
 
 
 def first_registers(isa: Isa) -> dict[str, int]:

@@ -28,7 +28,15 @@ class X86:
     stack_word, flags_word, count_word, pc_word = reg.SP, reg.FLAGS, reg.CX, reg.PC
     result_word = number_word = reg.AX
     status_flags = reg.STATUS_FLAGS
-    control_words: tuple[int, ...] = (reg.FS_BASE, reg.GS_BASE, reg.FPCW, reg.FPSW, reg.FPTAG, reg.MXCSR, *reg.SEGMENTS.values())
+    control_words: tuple[int, ...] = (
+        reg.FS_BASE,
+        reg.GS_BASE,
+        reg.FPCW,
+        reg.FPSW,
+        reg.FPTAG,
+        reg.MXCSR,
+        *reg.SEGMENTS.values(),
+    )
     # LOCK before the register form of a bit test aborts the emulator's translator, and with it our process.
     unsafe_code = (
         rb"\xf0(?=[\x26\x2e\x36\x3e\x40-\x4f\x64-\x67\xf0\xf2\xf3]{0,12}\x0f[\xa3\xab\xb3\xba\xbb][\xc0-\xff])"

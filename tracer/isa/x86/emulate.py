@@ -9,7 +9,6 @@ from iced_x86 import Instruction, OpKind
 
 from tracer.isa.base import Processor, Trap, Unsupported
 from tracer.isa.x86 import registers as reg
-from tracer.isa.x86.cpuid import cpuid
 from tracer.isa.x86.decoding import INFO, MNEMONICS, REGISTER_NAMES, address_size, features
 from tracer.isa.x86.screen import is_far
 from tracer.process import Cause
@@ -17,7 +16,6 @@ from tracer.process import Cause
 _USER_DESCRIPTOR = 0xF << 44  # present, ring 3, and no system segment
 _CODE, _WRITABLE = 1 << 43, 1 << 41
 _MXCSR_MASKS, _MXCSR_BITS = 0x1F80, 0xFFFF
-_NO_EFFECT = ("reservednop", "prefetch", "rdssp", "nop", "cldemote")
 UNMASKED = "unmasked floating-point exceptions: leave them masked (no feenableexcept)"
 
 
@@ -30,22 +28,19 @@ class Emulation:
         self._sp = "rsp" if bits == 64 else "esp"
 
     def run(self) -> None:
-        if not self._mnemonic.startswith(_NO_EFFECT):
-            self._handler()()
+        self._handler()()
 
     def _handler(self) -> Callable[[], object]:
         mnemonic = self._mnemonic
         if is_far(self._instruction) or mnemonic.startswith(("retf", "iret")):
             return self._far_transfer
         handlers: dict[tuple[str, ...], Callable[[], object]] = {
-            ("cpuid",): self._cpuid,
             ("rdtsc", "rdtscp"): self._read_clock,
             ("rdrand", "rdseed"): self._random,
             ("pushf", "pushfd", "pushfq"): self._push_flags,
             ("popf", "popfd", "popfq"): self._pop_flags,
             ("mov",): lambda: self._write(0, self._read(1)),
             ("pop",): self._pop,
-            ("test",): self._test,
             ("into",): self._overflow_trap,
             ("lds", "les", "lss", "lfs", "lgs"): self._load_far_pointer,
             ("ldmxcsr",): self._load_mxcsr,
@@ -123,10 +118,6 @@ class Emulation:
     def _move_stack(self) -> None:
         self._cpu.set_register(self._sp, self._cpu.register(self._sp) + self._instruction.stack_pointer_increment)
 
-    def _cpuid(self) -> None:
-        for name, value in zip(("eax", "ebx", "ecx", "edx"), cpuid(self._cpu.register("eax")), strict=True):
-            self._set(name, value)
-
     def _read_clock(self) -> None:
         now = self._cpu.clock()
         self._set("eax", now)
@@ -153,11 +144,6 @@ class Emulation:
             self._unsupported()
         self._write(0, self._load(self._cpu.register(self._sp), self._instruction.stack_pointer_increment))
         self._move_stack()
-
-    def _test(self) -> None:
-        result = self._read(0) & self._read(1)
-        sign, parity = result >> 8 * self._size(0) - 1, (result & 0xFF).bit_count() % 2 == 0
-        self._set_flags(reg.STATUS_FLAGS, reg.ZF * (result == 0) | reg.SF * sign | reg.PF * parity)
 
     def _overflow_trap(self) -> None:
         if self._cpu.register("flags") & reg.OF:

@@ -27,7 +27,7 @@ SYSTEM_CALL_VECTOR = 0x80
 _SOUND_FEATURES = {
     *("intel8086", "intel186", "intel286", "intel386", "intel486", "x64", "cmov", "cx8", "cmpxchg16b", "popcnt"),
     *("fpu", "fpu287", "fpu387", "mmx", "fxsr", "sse", "sse2", "sse3", "ssse3", "sse4_1", "sse4_2", "aes"),
-    *("pclmulqdq", "lzcnt", "bmi1", "movbe", "multibytenop", "pause", "cet_ibt"),
+    *("pclmulqdq", "lzcnt", "bmi1", "movbe", "multibytenop", "pause", "cet_ibt", "cpuid"),
 }
 # What current processors lack, or Linux leaves switched off.
 _ABSENT_FEATURES = (
@@ -39,9 +39,11 @@ _INVALID = {"invalid", "ud0", "ud1", "ud2", "incsspd", "incsspq", "rstorssp", "s
 _IO = {"in", "out", "insb", "insw", "insd", "outsb", "outsw", "outsd"}
 _EMULATED = {
     *("pushf", "pushfd", "pushfq", "popf", "popfd", "popfq", "into", "int", "lds", "les", "lss", "lfs", "lgs", "retf"),
-    *("iret", "iretd", "iretq", "lar", "lsl", "verr", "verw", "sgdt", "sidt", "sldt", "str", "smsw", "reservednop"),
+    *("iret", "iretd", "iretq", "lar", "lsl", "verr", "verw", "sgdt", "sidt", "sldt", "str", "smsw"),
     "ldmxcsr",
 }
+_HINTS = ("reservednop", "prefetch", "rdssp", "cldemote")
+_SECOND_TESTS = {code for name, code in vars(iced.Code).items() if name.startswith("TEST_") and name.endswith("R1")}
 _UNALIGNED = {"movups", "movupd", "movdqu", "lddqu", "maskmovdqu"}
 _X87_REWRITES = {"fninit", "finit", "fnsave", "frstor", "fldenv", "ffree", "ffreep", "fincstp", "fdecstp"}
 _FLOWS = {
@@ -92,6 +94,10 @@ def _fixed_end(instruction: Instruction, bits: int) -> Screening | None:
 
 def _hazard(instruction: Instruction) -> int:
     mnemonic = MNEMONICS[instruction.mnemonic]
+    if mnemonic.startswith(_HINTS):
+        return base.PLAIN if instruction.op0_kind == iced.OpKind.MEMORY else base.NO_EFFECT
+    if instruction.code in _SECOND_TESTS:
+        return base.TESTS
     loads_segment = mnemonic in ("mov", "pop") and REGISTER_NAMES[instruction.op0_register] in SEGMENTS
     sound = instruction.encoding == iced.EncodingKind.LEGACY and features(instruction) <= _SOUND_FEATURES
     if mnemonic in _EMULATED or loads_segment or is_far(instruction) or not sound:

@@ -1,0 +1,54 @@
+"""Instructions that we run in the emulator's place, compiled because faulty runs loop through them."""
+
+import numpy as np
+
+from tracer.compiled import Record, compiled, low_bytes, shift_right
+from tracer.isa.x86.cpuid import LEAVES
+from tracer.isa.x86.registers import AX, BX, CX, DX, FLAGS, PF, R11, SF, STATUS_FLAGS, ZF
+from tracer.machine.engine import read_registers, read_word, set_word
+from tracer.machine.hazards import locate_now
+from tracer.machine.pages import allows, peek
+from tracer.machine.translation import note_bad_access
+from tracer.process import PAGE, READ
+from tracer.trace.columns import sign_extend
+from tracer.trace.tables import MEMORY
+
+_LONGEST_IMMEDIATE = 4
+_EVEN_NIBBLES = 0x9669  # bit n: n has an even number of ones
+
+
+@compiled
+def run_cpuid(cpu: Record) -> None:
+    asked, eax, ebx, ecx, edx = read_word(cpu, AX) & low_bytes(4), 0, 0, 0, 0
+    for leaf, a, b, c, d in LEAVES:
+        if leaf == asked:
+            eax, ebx, ecx, edx = a, b, c, d
+    for word, value in ((AX, eax), (BX, ebx), (CX, ecx), (DX, edx)):
+        set_word(cpu, word, value)
+
+
+@compiled
+def run_test(cpu: Record, decoded: Record) -> bool:
+    """TEST with an immediate, in the second encoding that processors accept. False if its operand faults."""
+    lane = cpu.lanes[cpu.entries[decoded.entry].first_lane]
+    where, size = locate_now(cpu, lane), np.int64(lane.size)
+    for address in (where, max(where, (where + size - 1) & -PAGE)):
+        if lane.place == MEMORY and not allows(cpu, address, READ):
+            note_bad_access(cpu, address, READ, decoded.address)
+            return False
+    value = peek(cpu, where, size) if lane.place == MEMORY else shift_right(read_word(cpu, where), lane.shift)
+    length = min(size, _LONGEST_IMMEDIATE)
+    result = sign_extend(value & sign_extend(peek(cpu, decoded.address + decoded.size - length, length), length), size)
+    flags = ZF * (result == 0) | SF * (result < 0) | PF * (_EVEN_NIBBLES >> ((result ^ result >> 4) & 0xF) & 1)
+    set_word(cpu, FLAGS, read_word(cpu, FLAGS) & ~STATUS_FLAGS | flags)
+    return True
+
+
+@compiled
+def enter_kernel(cpu: Record) -> None:
+    """What a system call instruction does itself. It leaves the registers in `cpu.operands`."""
+    cpu.thread.pc += cpu.decoded[cpu.current].size
+    read_registers(cpu, cpu.operands)
+    if cpu.pointer_size == 8:
+        set_word(cpu, CX, cpu.thread.pc)
+        set_word(cpu, R11, cpu.operands[FLAGS])
