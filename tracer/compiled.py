@@ -70,17 +70,32 @@ def inlined(function: F) -> F:
 def entry(function: F) -> F:
     """A compiled function that Python calls. It is cached on disk, and releases the interpreter lock."""
     with _cached(function):
-        return cast(F, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, forceinline=False, **_OPTIONS)(function))
+        return cast(
+            F, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, forceinline=False, **_OPTIONS)(function)
+        )
 
 
 def callback(signature: str) -> Callable[[Callable[..., Any]], Any]:
-    """A compiled function that C calls, through its `address`. It cannot raise."""
+    """A compiled function that C calls, and that cannot raise. Calling it in compiled code gives its address.
 
-    def compile_now(function: Callable[..., Any]) -> Any:
-        with _cached(function):
-            return numba.cfunc(signature, cache=True, forceinline=True, **_OPTIONS)(function)
+    `numba.cfunc` would put a second call in between, which shows in a hook that runs for every block.
+    """
 
-    return compile_now
+    def define(function: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+            body: Any = inlined(function)
+            body.compile(signature)
+            [made] = body.overloads.values()
+            context.add_linking_libs([made.library])
+            result, *arguments = map(context.get_value_type, (made.signature.return_type, *made.signature.args))
+            hook = ir.Function(builder.module, ir.FunctionType(result, arguments), function.__name__)
+            hook.linkage, inside = "internal", ir.IRBuilder(hook.append_basic_block())
+            inside.ret(context.call_internal_no_propagate(inside, made.fndesc, made.signature, hook.args)[1])
+            return builder.ptrtoint(hook, ir.IntType(64))
+
+        return intrinsic(lambda _typing: (types.int64(), generate))
+
+    return define
 
 
 def layout(**fields: Any) -> np.dtype[Any]:
@@ -135,6 +150,15 @@ store_word = _store(64)
 store_byte = _store(8)
 shift_right = _operation(types.int64, 2, lambda b, value, count: b.lshr(value, count))  # fills with zeros
 leading_zeros = _operation(types.int64, 1, lambda b, value: b.ctlz(value, ir.Constant(ir.IntType(1), 0)))
+
+
+def _same_line(builder: Any, *addresses: Any) -> Any:
+    first, second = (builder.load(_pointer(builder, address, 8 * LINE), align=1) for address in addresses)
+    return builder.icmp_unsigned("==", first, second)
+
+
+LINE = 64
+same_line = _operation(types.boolean, 2, _same_line)  # whether LINE bytes at two addresses are equal
 
 
 @intrinsic

@@ -6,23 +6,22 @@ checkpoint's, with the wrong bits that were not overwritten on the way.
 
 from injector.bench.uses import page_use, word_in_page
 from tracer.compiled import Record, address_of, compiled, inlined, layout, load_word, shift_right, store_word
-from tracer.machine.engine import memcmp, memcpy, read_registers, read_word, set_word
-from tracer.machine.pages import fill_frame, frame_address
+from tracer.machine.engine import memcpy, read_registers, read_word, set_word
+from tracer.machine.pages import fill_frame, frame_address, next_difference
 from tracer.machine.snapshots import base_page, rebase, restore_thread
 from tracer.machine.state import NEVER, PAGE_BITS, PAGE_WORDS
 from tracer.process import PAGE
 from tracer.trace.tables import REGISTER_WORDS
 from tracer.words import WORD
 
-_MOST_WRONG_WORDS = 256
-_STRETCH = 32  # words that are compared at once
+_MOST_WRONG_WORDS = 2048
 _MIX = (0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F)
 
 # `bits` has a bit for each wrong byte of memory, and each wrong bit of a register. `frame` orders it as `touched` does.
 WRONG_WORD = layout(where="i8", value="i8", bits="i8", frame="i8")
 ERRORS = layout(
     register_count="i8",
-    memory_count="i8",  # past the limit, only the digest is whole
+    memory_count="i8",
     digest=("i8", 2),
     now=("i8", REGISTER_WORDS),
     registers=(WRONG_WORD, REGISTER_WORDS),
@@ -54,21 +53,22 @@ def _wrong_bytes(difference: int) -> int:
 
 
 @compiled
+def _note_wrong_word(cpu: Record, errors: Record, frame: int, offset: int, value: int, golden: int) -> None:
+    where = (cpu.frames[frame].page << PAGE_BITS) + offset
+    digest_in(errors, where, value)
+    if errors.memory_count < _MOST_WRONG_WORDS:
+        wrong = errors.memory[errors.memory_count]
+        wrong.where, wrong.value, wrong.frame, wrong.bits = where, value, frame, _wrong_bytes(value ^ golden)
+    errors.memory_count += 1
+
+
+@compiled
 def _compare_frame(cpu: Record, store: Record, errors: Record, frame: int) -> None:
     now, golden = frame_address(cpu, frame), base_page(store, frame)
-    for start in range(0, PAGE if memcmp(now, golden, PAGE) else 0, _STRETCH * WORD):
-        differs = 0
-        for n in range(_STRETCH):
-            differs |= load_word(now + start + n * WORD) ^ load_word(golden + start + n * WORD)
-        for offset in range(start, start + _STRETCH * WORD if differs else 0, WORD):
-            value, where = load_word(now + offset), (cpu.frames[frame].page << PAGE_BITS) + offset
-            if value != load_word(golden + offset):
-                digest_in(errors, where, value)
-                if errors.memory_count < _MOST_WRONG_WORDS:
-                    wrong = errors.memory[errors.memory_count]
-                    wrong.where, wrong.value, wrong.frame = where, value, frame
-                    wrong.bits = _wrong_bytes(value ^ load_word(golden + offset))
-                errors.memory_count += 1
+    offset = next_difference(now, golden, 0)
+    while offset < PAGE and errors.memory_count <= _MOST_WRONG_WORDS:
+        _note_wrong_word(cpu, errors, frame, offset, load_word(now + offset), load_word(golden + offset))
+        offset = next_difference(now, golden, offset + WORD)
 
 
 @compiled
@@ -86,10 +86,12 @@ def compare_registers(cpu: Record, store: Record, errors: Record, checkpoint: in
 
 
 @compiled
-def compare_memory(cpu: Record, store: Record, errors: Record, checkpoint: int) -> None:
+def compare_memory(cpu: Record, store: Record, errors: Record, checkpoint: int) -> bool:
+    """False where so much is wrong that no shortcut is likely, and the comparison is left unfinished."""
     rebase(cpu, store, checkpoint)
     for n in range(cpu.touched_count):
         _compare_frame(cpu, store, errors, cpu.touched[n])
+    return errors.memory_count <= _MOST_WRONG_WORDS
 
 
 @compiled
@@ -131,7 +133,7 @@ def next_use(store: Record, uses: Record, errors: Record, checkpoint: int, is_la
 
     The errors become those that last until then. A trial that `is_late`, or early, has a wrong clock as well.
     """
-    while checkpoint < uses.count and errors.memory_count <= _MOST_WRONG_WORDS:
+    while checkpoint < uses.count:
         timed = uses.intervals[checkpoint].timed or store.checkpoints[checkpoint].thread.kernel.alarm != NEVER
         if (is_late and timed) or _is_read(uses, errors, checkpoint):
             break

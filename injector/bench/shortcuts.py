@@ -8,6 +8,7 @@ from tracer.machine.interventions import is_pending
 from tracer.machine.snapshots import store_at
 from tracer.machine.state import NEVER, NO_ADDRESS
 
+_WORTH_SKIPPING = 1024  # steps
 _ANCHOR_VISITS = 24
 _ANCHOR_STEPS = 4096  # how long a cycle may be
 _STEP_KEY, _CHECKPOINT_KEY = -1, -2  # as places in a digest
@@ -58,10 +59,11 @@ def _wait_for(loop: Record, cpu: Record, checkpoint: int, lateness: int) -> None
 def _next_without_patch(loop: Record, checkpoint: int) -> int:
     """The first checkpoint, from this one, after which the golden run leaves the changed code alone for a while."""
     uses, patch = uses_at(loop.uses), loop.patch
-    while patch != NO_ADDRESS and checkpoint < uses.count:
-        if not page_use(uses, checkpoint, patch).reads[word_in_page(patch)] >> (patch & 7) & 1:
+    for interval in range(checkpoint, uses.count if patch != NO_ADDRESS else 0):
+        if page_use(uses, interval, patch).reads[word_in_page(patch)] >> (patch & 7) & 1:
+            checkpoint = interval + 1
+        elif uses.intervals[interval].end - store_at(loop.store).checkpoints[checkpoint].thread.steps > _WORTH_SKIPPING:
             break
-        checkpoint += 1
     return checkpoint
 
 
@@ -93,7 +95,9 @@ def probe_landmark(loop: Record, cpu: Record, end: Record) -> bool:
         _wait_for(loop, cpu, later, lateness)
         return False
     compare_registers(cpu, store, loop.errors, checkpoint)
-    compare_memory(cpu, store, loop.errors, checkpoint)
+    if not compare_memory(cpu, store, loop.errors, checkpoint):
+        _back_off(loop, cpu, checkpoint, lateness)
+        return False
     if _end_is_known(loop, cpu, checkpoint, end):
         return True
     reached = next_use(store, uses, loop.errors, checkpoint, lateness != 0)
@@ -118,10 +122,11 @@ def set_anchor(loop: Record, cpu: Record) -> None:
         return
     compare_registers(cpu, store, loop.errors, 0)
     loop.anchor_registers = loop.errors.digest[0]
-    compare_memory(cpu, store, loop.errors, store.base)
-    digest_in(loop.errors, _CHECKPOINT_KEY << 62, store.base)
+    if not compare_memory(cpu, store, loop.errors, store.base):
+        drop_anchor(loop, cpu)
+        return
     loop.anchor.low, loop.anchor.high = loop.errors.digest[0], loop.errors.digest[1]
-    loop.anchor_visits, loop.anchor_changes = 0, cpu.outside_changes
+    loop.anchor_base, loop.anchor_visits, loop.anchor_changes = store.base, 0, cpu.outside_changes
     cpu.breakpoint, cpu.poll = thread.pc, min(thread.steps + _ANCHOR_STEPS, loop.hang_steps)
 
 
@@ -137,12 +142,10 @@ def probe_anchor(loop: Record, cpu: Record, end: Record) -> bool:
     store, errors = store_at(loop.store), loop.errors
     undisturbed = loop.anchor_changes == cpu.outside_changes
     compare_registers(cpu, store, errors, 0)
-    if errors.digest[0] == loop.anchor_registers and undisturbed:
-        compare_memory(cpu, store, errors, store.base)
-        digest_in(errors, _CHECKPOINT_KEY << 62, store.base)
-        if errors.digest[0] == loop.anchor.low and errors.digest[1] == loop.anchor.high:
-            set_end(end, HANG, 0, NO_ADDRESS, 0)
-            return True
+    alike = undisturbed and errors.digest[0] == loop.anchor_registers and compare_memory(cpu, store, errors, loop.anchor_base)
+    if alike and errors.digest[0] == loop.anchor.low and errors.digest[1] == loop.anchor.high:
+        set_end(end, HANG, 0, NO_ADDRESS, 0)
+        return True
     loop.anchor_visits += 1
     if loop.anchor_visits == _ANCHOR_VISITS or not undisturbed:
         drop_anchor(loop, cpu)

@@ -36,6 +36,7 @@ LOOP = layout(
     failed_probes="i8",
     anchor_registers="i8",  # digests of a state that a hang would come back to
     anchor=DIGEST,
+    anchor_base="i8",  # the checkpoint that its memory was compared with
     anchor_changes="i8",  # the machine's `outside_changes` then
     anchor_visits="i8",
     next_anchor="i8",

@@ -1,6 +1,7 @@
 """Running batches in other processes: here, or on a Dask cluster. A trial can take its worker down with it."""
 
 import ctypes
+import gc
 import multiprocessing
 import signal
 import tempfile
@@ -56,6 +57,7 @@ class Workers(Protocol):
 def _become_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    gc.freeze()  # collecting would copy every inherited page
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
 

@@ -11,7 +11,7 @@ from tracer.machine.engine import TRANSLATE, scratch, stop, uc_ctl, uc_hook_add,
 from tracer.machine.hazards import is_idle, operand_fails, x87_empty_needs, x87_filled
 from tracer.machine.landmarks import is_at_mark
 from tracer.machine.pages import allows, find_frame, forget_code, page_of
-from tracer.machine.state import BLOCK_SLOTS, DONE, FAST, RUNNING
+from tracer.machine.state import BLOCK_BITS, BLOCK_SLOTS, DONE, FAST, RUNNING
 from tracer.process import EXECUTE, PAGE, WRITE
 from tracer.trace.tables import REPEAT
 
@@ -23,7 +23,7 @@ _SPREAD = 0x1E3779B97F4A7C15
 def block_slot(cpu: Record, address: int, size: int) -> int:
     """The block's slot, or the free one that it would take."""
     key = address | size << _SIZE_SHIFT
-    slot = ((address >> 2) + shift_right(page_of(address) * _SPREAD, 40)) & (BLOCK_SLOTS - 1)
+    slot = shift_right(key * _SPREAD, 64 - BLOCK_BITS)
     while cpu.blocks[slot].key != key and cpu.blocks[slot].key != 0:
         slot = (slot + 1) & (BLOCK_SLOTS - 1)
     return slot

@@ -16,7 +16,6 @@ from tracer.process import WRITE
 from tracer.trace.tables import LANE, NEXT, REPEAT, Code
 from tracer.words import signed, unsigned
 
-_DECODE_AHEAD = 128  # bytes
 _ROW = struct.Struct("<q16siiihB?6BbB")  # DECODED, which this writes several times as fast as NumPy
 _UNDESCRIBED = -1
 _MASKS = slice(Lane._fields.index("name"))
@@ -32,6 +31,7 @@ class Catalogue:
         self._isa, self._emulators, self._processor = isa, emulators, processor
         self._cpu = emulators.cpu
         self._rows = memoryview(self._cpu.decoded).cast("B")
+        self._window = memoryview(self._cpu.window).cast("B")
         self._entries, self._lanes = emulators.arrays["entries"], emulators.arrays["lanes"]
         self._entry_count = self._lane_count = 0
         self._entry_of: dict[tuple[int, bytes, bool, bool], int] = {}
@@ -49,12 +49,12 @@ class Catalogue:
         return Code(self._entries[: self._entry_count], self._lanes[: self._lane_count], list(self._names))
 
     def decode(self, address: int) -> bool:
-        """Add the instructions from `address` to the end of their block. False if not even one can be fetched."""
+        """Add the instructions in the window, from `address` to the end of their block. False if not even one can be fetched."""
         cpu, start = self._cpu, address
         if cpu.decoded_count < len(self._decoded):  # the table has been emptied
             self._decoded.clear()
         describes = cpu.recorder.on or cpu.thread.strict
-        for encoding, screening in self._isa.screen(self._processor.fetch(address, _DECODE_AHEAD)):
+        for encoding, screening in self._isa.screen(bytes(self._window[: cpu.window_size])):
             if address != start and not describes and (address, encoding) in self._decoded:
                 break  # back in step with what is known, as soon happens after an encoding fault
             self._decoded.add((address, encoding))

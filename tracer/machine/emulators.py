@@ -11,8 +11,9 @@ from unicorn.unicorn_py3.unicorn import UcContext, uclib
 from unicorn.x86_const import UC_X86_INS_CPUID
 
 from tracer.isa.base import Isa
-from tracer.machine import hooks, x86
+from tracer.machine import x86
 from tracer.machine.decoded import NOT_DECODED
+from tracer.machine.hooks import hook_addresses
 from tracer.machine.pages import FIRST_FRAME, HALT_FRAME
 from tracer.machine.state import CPU, FAST, MOST_FRAMES, NEVER, NO_ADDRESS, PAGE_BITS, STEPPING
 from tracer.process import PAGE
@@ -48,21 +49,23 @@ class Emulators:
         cpu.arena, cpu.frame_count = address_of_buffer(self._arena), FIRST_FRAME
         cpu.pointer_size = isa.pointer_size
         cpu.descriptor_page = x86.descriptor_address(isa) >> PAGE_BITS
+        cpu.call.words[:], cpu.call.idle_until = (isa.number_word, *isa.argument_words), -1
         cpu.register_ids[:] = x86.register_ids(isa)
         cpu.decoded_count = cpu.linked_count = NOT_DECODED + 1
         cpu.decoded[NOT_DECODED].address = cpu.breakpoint = cpu.thread.last_pc = NO_ADDRESS
         cpu.decoded[NOT_DECODED].entry = -1
         cpu.until = cpu.poll = cpu.landmark_limit = cpu.thread.kernel.alarm = NEVER
-        cpu.check_hook = hooks.on_checked_instruction.address
+        hooks = hook_addresses()
+        cpu.check_hook = hooks.checked_instruction
         self._engines = [self._new_engine(isa), self._new_engine(isa)]
         cpu.engines[:] = [engine._uch.value for engine in self._engines]
-        self._add_hook(FAST, uc.UC_HOOK_BLOCK, hooks.on_block)
-        self._add_hook(FAST, uc.UC_HOOK_EDGE_GENERATED, hooks.on_translation)
-        self._add_hook(STEPPING, uc.UC_HOOK_CODE, hooks.on_instruction)
+        self._add_hook(FAST, uc.UC_HOOK_BLOCK, hooks.block)
+        self._add_hook(FAST, uc.UC_HOOK_EDGE_GENERATED, hooks.translation)
+        self._add_hook(STEPPING, uc.UC_HOOK_CODE, hooks.instruction)
         for engine in (FAST, STEPPING):
-            self._add_hook(engine, uc.UC_HOOK_TLB_FILL, hooks.on_tlb_miss)
-            self._add_hook(engine, uc.UC_HOOK_INTR, hooks.on_exception)
-            self._add_hook(engine, uc.UC_HOOK_INSN, hooks.on_cpuid, UC_X86_INS_CPUID)
+            self._add_hook(engine, uc.UC_HOOK_TLB_FILL, hooks.tlb_miss)
+            self._add_hook(engine, uc.UC_HOOK_INTR, hooks.exception)
+            self._add_hook(engine, uc.UC_HOOK_INSN, hooks.cpuid, UC_X86_INS_CPUID)
         self._contexts: list[UcContext] = []
         cpu.context = self.new_context()
 
@@ -76,10 +79,10 @@ class Emulators:
         engine.mem_map_ptr(0, len(self._arena), uc.UC_PROT_ALL, self.cpu.arena)
         return engine
 
-    def _add_hook(self, engine: int, kind: int, callback: Any, instruction: int = 0) -> None:
+    def _add_hook(self, engine: int, kind: int, callback: int, instruction: int = 0) -> None:
         """Unicorn's own wrapper would put Python between it and the callback."""
         everywhere = ctypes.c_uint64(1), ctypes.c_uint64(0), ctypes.c_int(instruction)
-        pointers = ctypes.c_void_p(callback.address), ctypes.c_void_p(self.address)
+        pointers = ctypes.c_void_p(callback), ctypes.c_void_p(self.address)
         if error := uclib.uc_hook_add(
             self._engines[engine]._uch, ctypes.byref(ctypes.c_size_t()), kind, *pointers, *everywhere
         ):

@@ -1,10 +1,11 @@
 """The callbacks that the emulators call. Each has the machine's record as its user data."""
 
 from signal import SIGFPE, SIGSEGV, SIGTRAP
+from typing import NamedTuple
 
 import numpy as np
 
-from tracer.compiled import callback, layout, record_at
+from tracer.compiled import callback, entry, layout, record_at
 from tracer.isa.x86.registers import PC
 from tracer.machine.blocks import check_instruction, enter_block, note_translation
 from tracer.machine.engine import read_word, stop
@@ -42,9 +43,9 @@ def on_translation(_engine: int, block: int, _previous: int, cpu: int) -> None:
     note_translation(cpu_at(cpu), _translation_at(block).address, np.int64(_translation_at(block).size))
 
 
-@callback("boolean(int64, int64, int32, int64, int64)")
-def on_tlb_miss(_engine: int, address: int, access: int, entry: int, cpu: int) -> bool:
-    return fill_tlb(cpu_at(cpu), address, access, entry)
+@callback("int32(int64, int64, int32, int64, int64)")
+def on_tlb_miss(_engine: int, address: int, access: int, tlb_entry: int, cpu: int) -> int:
+    return fill_tlb(cpu_at(cpu), address, access, tlb_entry)
 
 
 @callback("int32(int64, int64)")
@@ -60,3 +61,26 @@ def on_exception(_engine: int, vector: int, cpu_address: int) -> None:
     signal, cause = _DIVIDE if vector == _DIVIDE_VECTOR else _SINGLE_STEP if vector == _DEBUG_VECTOR else _PROTECTION
     note_signal(cpu, signal, cause, NO_ADDRESS)
     stop(cpu, RAISED, read_word(cpu, PC))
+
+
+class Hooks(NamedTuple):
+    block: int
+    instruction: int
+    checked_instruction: int
+    translation: int
+    tlb_miss: int
+    cpuid: int
+    exception: int
+
+
+@entry
+def hook_addresses() -> Hooks:
+    return Hooks(
+        on_block(),
+        on_instruction(),
+        on_checked_instruction(),
+        on_translation(),
+        on_tlb_miss(),
+        on_cpuid(),
+        on_exception(),
+    )

@@ -1,6 +1,7 @@
 """Changing a register or memory at a step or at a hit. Every fault model comes down to this."""
 
 from tracer.compiled import Record, compiled, entry, inlined, low_bytes, shift_right
+from tracer.isa.base import LONGEST_INSTRUCTION
 from tracer.isa.x86.registers import PC
 from tracer.machine.engine import get_word, set_word
 from tracer.machine.hazards import locate_now
@@ -9,6 +10,8 @@ from tracer.machine.recorder import note_change, settle
 from tracer.machine.state import ARMED, DONE, NEVER, NO_ADDRESS, TO_UNDO, WAITING, cpu_at
 from tracer.process import EXECUTE
 from tracer.trace.tables import BY_FAULT, MEMORY
+
+_LOCK_PREFIX = 0xF0
 
 
 @compiled
@@ -137,8 +140,16 @@ def _trigger(cpu: Record, intervention: Record) -> bool:
 
 
 @compiled
+def _is_near_lock(cpu: Record, address: int) -> bool:
+    found = False
+    for near in range(address - LONGEST_INSTRUCTION, address + LONGEST_INSTRUCTION):
+        found |= peek(cpu, near, 1) == _LOCK_PREFIX
+    return found
+
+
+@compiled
 def act_before_step(cpu: Record) -> bool:
-    """Returns early, and True, when it has changed code: `cpu.subject` says where."""
+    """Returns early, and True, when it may have made code that is unsafe to translate: `cpu.subject` says where."""
     for n in range(cpu.intervention_count):
         intervention = cpu.interventions[n]
         if intervention.phase == TO_UNDO and intervention.due <= cpu.thread.steps:
@@ -147,6 +158,6 @@ def act_before_step(cpu: Record) -> bool:
         due = intervention.phase == WAITING and intervention.due <= cpu.thread.steps
         if due and _trigger(cpu, intervention) and intervention.lane.place == MEMORY:
             cpu.subject = intervention.where
-            if allows(cpu, intervention.where, EXECUTE):
+            if allows(cpu, intervention.where, EXECUTE) and _is_near_lock(cpu, intervention.where):
                 return True
     return False

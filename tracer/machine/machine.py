@@ -1,6 +1,5 @@
 """A process on the emulated processor: the compiled loop, and the Python that it calls on."""
 
-import operator
 from collections.abc import Callable, Sequence
 from signal import SIGILL, SIGTRAP
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from tracer.isa import isa_named
 from tracer.isa.base import LONGEST_INSTRUCTION, Trap, Unsupported
 from tracer.isa.x86.emulate import UNMASKED
 from tracer.kernel.host import Host
-from tracer.kernel.kernel import Kernel
+from tracer.kernel.kernel import Call, Kernel
 from tracer.machine import state, x86
 from tracer.machine.catalogue import Catalogue
 from tracer.machine.emulators import Emulators
@@ -61,8 +60,7 @@ class Machine:
         self._states: dict[int, KernelState] = {}
         self._guarded: set[Mapping] = set()
         self._calls = x86.system_calls(self.isa)
-        self._registers = memoryview(self.cpu.operands).cast("B").cast("Q")
-        self._arguments = operator.itemgetter(*self.isa.argument_words)
+        self._call_values = memoryview(self.cpu.call.values).cast("B").cast("Q")
         self._clean_context = self.emulators.new_context()
         self._ending = Ending(End.STEP_LIMIT)
         self._services = {
@@ -166,7 +164,7 @@ class Machine:
                 self._guarded.add(mapping)
                 self.catalogue.guard(mapping.start, mapping.end)
 
-    def _enter_kernel(self, entry: Callable[..., Any], *arguments: Any) -> None:
+    def _enter_kernel(self, entry: Callable[..., Call], *arguments: Any) -> Call:
         before = self.kernel_state
         self.kernel.state = before.state
         effects = self.processor.effects = Effects() if self.recording else None
@@ -180,11 +178,14 @@ class Machine:
             self.recording.add_event(event, self.kernel.state.mappings)
             if call.opaque:
                 self.recording.note_changed_registers()
+        return call
 
     def _system_call(self) -> None:
-        registers = self._registers
-        name, arguments = self._calls.get(registers[self.isa.number_word] & _CALL_NUMBER), self._arguments(registers)
-        self._enter_kernel(self.kernel.system_call, name, arguments)
+        cpu, (number, *arguments) = self.cpu, self._call_values
+        before = cpu.outside_changes, self.processor.accesses
+        call = self._enter_kernel(self.kernel.system_call, self._calls.get(number & _CALL_NUMBER), tuple(arguments))
+        if before == (cpu.outside_changes, self.processor.accesses) and call.result is not None and not call.opaque:
+            cpu.call.idle_until, cpu.call.result = cpu.outside_changes, call.result
 
     def _fault_address(self) -> int | None:
         """The emulator names only the page. The instruction's operands say where in it."""

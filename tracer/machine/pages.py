@@ -5,6 +5,7 @@ changed, at no cost for each store.
 """
 
 from tracer.compiled import (
+    LINE,
     Record,
     address_of,
     compiled,
@@ -13,12 +14,14 @@ from tracer.compiled import (
     load_byte,
     load_word,
     low_bytes,
+    same_line,
     shift_right,
     store_byte,
+    store_word,
 )
 from tracer.machine.engine import FLUSH_TLB, REMOVE_TRANSLATIONS, control_both, memcmp, memcpy, memset
-from tracer.machine.state import BY_EXHAUSTION, PAGE_BITS, PAGE_BUCKETS, REGION, cpu_at, region_at
-from tracer.process import PAGE, WRITE
+from tracer.machine.state import BY_EXHAUSTION, PAGE_BITS, PAGE_BUCKETS, REGION, WINDOW, cpu_at, region_at
+from tracer.process import EXECUTE, PAGE, WRITE
 from tracer.words import WORD
 
 # Frames that belong to no page. The first stays zero; the second stands in for code that cannot be fetched.
@@ -26,7 +29,6 @@ ZERO_FRAME, HALT_FRAME, SPILL_FRAME, FIRST_FRAME = range(4)
 UNMAPPED = -1
 # Where the emulators see the arena while we drop translations, whatever the guest's map. No guest guesses it.
 ARENA_ALIAS = 0x3A7C5E91 << 32
-_STRETCH = 256
 _REGION_SIZE = REGION.itemsize
 
 
@@ -144,23 +146,33 @@ def map_changed(cpu: Record, code_changed: bool) -> None:
 
 
 @compiled
+def next_difference(first: int, second: int, offset: int) -> int:
+    """The offset of the next word in which two pages differ, by their host addresses; PAGE if there is none."""
+    while offset < PAGE:
+        if offset % LINE == 0 and same_line(first + offset, second + offset):
+            offset += LINE
+        elif load_word(first + offset) == load_word(second + offset):
+            offset += WORD
+        else:
+            break
+    return offset
+
+
+@compiled
 def fill_frame(cpu: Record, frame: int, source: int) -> None:
     """Copy a page from a host address, keeping the translations of what stays the same."""
     target = frame_address(cpu, frame)
-    if cpu.frames[frame].has_code:
-        if memcmp(target, source, PAGE) == 0:
-            return
-        start, end = 0, PAGE
-        while memcmp(target + start, source + start, _STRETCH) == 0:
-            start += _STRETCH
-        while load_word(target + start) == load_word(source + start):
-            start += WORD
+    if not cpu.frames[frame].has_code:
+        memcpy(target, source, PAGE)
+        return
+    start = next_difference(target, source, 0)
+    if start < PAGE:
         while load_byte(target + start) == load_byte(source + start):
             start += 1
-        if memcmp(target + start + 1, source + start + 1, end - start - 1) == 0:  # as after an encoding fault
-            end = start + 1
+        one_byte = memcmp(target + start + 1, source + start + 1, PAGE - start - 1) == 0  # as after an encoding fault
+        end = start + 1 if one_byte else PAGE
         forget_code(cpu, frame, start, end)
-    memcpy(target, source, PAGE)
+        memcpy(target + start, source + start, end - start)
 
 
 @compiled
@@ -203,6 +215,15 @@ def accessible(cpu_address: int, address: int, size: int, permission: int) -> in
     while done < size and allows(cpu, address + done, permission):
         done += PAGE - ((address + done) & (PAGE - 1))
     return min(done, size)
+
+
+@compiled
+def fetch_window(cpu: Record, address: int) -> None:
+    """Put the code from an address where Python can read it without another call."""
+    size = WINDOW if allows(cpu, address + WINDOW - 1, EXECUTE) else min(WINDOW, PAGE - (address & (PAGE - 1)))
+    cpu.window_size = size if allows(cpu, address, EXECUTE) else 0
+    for offset in range(0, WINDOW, WORD):
+        store_word(address_of(cpu.window) + offset, peek(cpu, address + offset, WORD))
 
 
 @entry

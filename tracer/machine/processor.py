@@ -55,6 +55,7 @@ class Processor:
         self._descriptors = x86.descriptor_address(isa)
         self._code_layouts: dict[tuple[Mapping, ...], int] = {}
         self.set_mappings(())
+        self.accesses = 0  # to memory
         self.effects: Effects | None = None  # kept only while recording
         self.load(self._descriptors, x86.DESCRIPTOR_TABLE)
         for name, value in x86.first_registers(isa).items():
@@ -69,6 +70,7 @@ class Processor:
 
     def peek(self, address: int, size: int) -> bytes:
         """Whatever the map allows, and unrecorded."""
+        self.accesses += 1
         buffer = bytearray(size)
         transfer(self._cpu, signed(address), buffer, False)
         return bytes(buffer)
@@ -89,18 +91,23 @@ class Processor:
 
     def write(self, address: int, data: bytes) -> None:
         self._require(address, len(data), WRITE)
-        transfer(self._cpu, signed(address), bytearray(data), True)
+        self._copy_in(address, data)
         if self.effects:
             self.effects.writes.append(Transfer(address, bytes(data)))
 
     def load(self, address: int, data: bytes) -> None:
-        transfer(self._cpu, signed(address), bytearray(data), True)
+        self._copy_in(address, data)
         self._be_opaque()
+
+    def _copy_in(self, address: int, data: bytes) -> None:
+        self.accesses += 1
+        transfer(self._cpu, signed(address), bytearray(data), True)
 
     def discard(self, start: int, end: int) -> None:
         self.move(start, UNMAPPED, end - start)
 
     def move(self, source: int, target: int, size: int) -> None:
+        self.accesses += 1
         vacate(self._cpu, source, source + size, target)
         self._be_opaque()
 

@@ -11,7 +11,7 @@ from tracer.machine.blocks import instrument, rewind
 from tracer.machine.decoded import find_decoded, forget_all_code, link_new
 from tracer.machine.engine import get_word, read_word, set_word, switch_engine, uc_emu_start
 from tracer.machine.interventions import act_after_step, act_before_step, cancel_armed, next_due
-from tracer.machine.pages import map_changed
+from tracer.machine.pages import fetch_window, map_changed
 from tracer.machine.recorder import close_step, settle
 from tracer.machine.stand_ins import enter_kernel
 from tracer.machine.state import BLOCK_SLOTS, FAST, MOST_DECODED, NEVER, RUNNING, STEPPING, cpu_at
@@ -64,8 +64,10 @@ def _explain_stop(cpu: Record, error: int) -> int:
     if reason == state.RAISED:
         _end_step_early(cpu)
         return raise_signal(cpu)
-    if reason == state.SYSTEM_CALL:
-        enter_kernel(cpu)
+    if reason == state.SYSTEM_CALL and enter_kernel(cpu):
+        return RUNNING
+    if reason == state.DECODE:
+        fetch_window(cpu, cpu.subject)
     if reason == state.INSTRUMENT:
         instrument(cpu, thread.pc)
     return reason if reason < state.RESUME else RUNNING

@@ -97,6 +97,7 @@ def restore_thread(cpu: Record, store: Record, snapshot: Record) -> None:
     memcpy(address_of(cpu.thread), address_of(snapshot.thread), _THREAD_SIZE)
     memcpy(address_of(cpu.landmark_hits), address_of(snapshot.landmark_hits), 8 * store.landmark_count)
     cpu.ending.by, cpu.step_until = GOING, 0
+    cpu.outside_changes += 1
     if cpu.thread.kernel.regions != regions:
         map_changed(cpu, cpu.thread.kernel.code_layout != code_layout)
 

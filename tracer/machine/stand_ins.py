@@ -5,7 +5,7 @@ import numpy as np
 from tracer.compiled import Record, compiled, low_bytes, shift_right
 from tracer.isa.x86.cpuid import LEAVES
 from tracer.isa.x86.registers import AX, BX, CX, DX, FLAGS, PF, R11, SF, STATUS_FLAGS, ZF
-from tracer.machine.engine import read_registers, read_word, set_word
+from tracer.machine.engine import read_word, set_word
 from tracer.machine.hazards import locate_now
 from tracer.machine.pages import allows, peek
 from tracer.machine.translation import note_bad_access
@@ -45,10 +45,20 @@ def run_test(cpu: Record, decoded: Record) -> bool:
 
 
 @compiled
-def enter_kernel(cpu: Record) -> None:
-    """What a system call instruction does itself. It leaves the registers in `cpu.operands`."""
+def enter_kernel(cpu: Record) -> bool:
+    """Do what a system call instruction does itself, and leave the call in `cpu.call`. Returns whether it is answered."""
+    call = cpu.call
+    repeats = call.idle_until == cpu.outside_changes and not cpu.recorder.on
+    for n in range(len(call.words)):
+        value = read_word(cpu, call.words[n])
+        repeats &= value == call.values[n]
+        call.values[n] = value
     cpu.thread.pc += cpu.decoded[cpu.current].size
-    read_registers(cpu, cpu.operands)
     if cpu.pointer_size == 8:
         set_word(cpu, CX, cpu.thread.pc)
-        set_word(cpu, R11, cpu.operands[FLAGS])
+        set_word(cpu, R11, read_word(cpu, FLAGS))
+    if repeats:
+        set_word(cpu, AX, call.result)
+    else:
+        call.idle_until = -1
+    return repeats

@@ -13,6 +13,7 @@ NEVER = 1 << 62  # as a step
 NO_ADDRESS = -(1 << 62) + 1  # not canonical, so no code lies there
 PAGE_BITS, PAGE_WORDS = 12, PAGE // WORD
 
+WINDOW = 64  # bytes of code that are decoded at a time
 MOST_FRAMES = 1 << 22
 MOST_DECODED = 1 << 20
 MOST_ENTRIES = 1 << 21
@@ -21,7 +22,9 @@ MOST_LANES_OF_ONE = 160
 MOST_INTERVENTIONS = 256
 MOST_LANDMARKS = 1024
 MARK_SLOTS = 4 * MOST_LANDMARKS
-PAGE_BUCKETS, DECODED_BUCKETS, BLOCK_SLOTS = 1 << 16, 1 << 16, 1 << 18
+PAGE_BUCKETS = DECODED_BUCKETS = 1 << 16
+BLOCK_BITS = 18
+BLOCK_SLOTS = 1 << BLOCK_BITS
 _STREAM_VALUES = CHUNK_STEPS * MOST_LANES_OF_ONE * 2 + WORD
 
 # Two emulators share the memory. One counts whole blocks; the other sees each instruction, at a tenth of the speed.
@@ -116,6 +119,10 @@ THREAD = layout(
 # One hit of a landmark that the caller wants to hear of.
 MARK = layout(key="i8", mark="i8")
 
+# The last system call: its number, then its arguments. One that did nothing but return a value, as reading at the end
+# of a file does, gives that value again while `outside_changes` stays at `idle_until`. Hangs repeat such calls.
+CALL = layout(words=("i8", 7), values=("i8", 7), idle_until="i8", result="i8")
+
 ENDING = layout(by="i8", signal="i8", cause="i8", address="i8")
 
 # A change to one lane's worth of a register or of memory, and when to make it.
@@ -183,7 +190,7 @@ CPU = layout(
     block="i8",  # the slot that a request is about
     current="i8",  # the DECODED that a request is about
     subject="i8",  # the address that a request is about
-    outside_changes="i8",  # counts the kernel's changes of state, and readings of the clock
+    outside_changes="i8",  # counts the kernel's changes of state, readings of the clock, and restores
     state_key="i8",  # under which Python keeps a kernel state that is not a known one
     ending=ENDING,
     pointer_size="i8",
@@ -199,6 +206,9 @@ CPU = layout(
     watching="i8",  # how many interventions count hits
     check_hook="i8",  # a callback's address
     descriptor_page="i8",
+    window_size="i8",
+    window=("u1", WINDOW),  # the code at `subject`
+    call=CALL,
     scratch=("i8", 4),
     operands=("i8", REGISTER_WORDS),  # registers that were read to form an address
     register_ids=("i4", REGISTER_WORDS),  # Unicorn's; 0 where it has none

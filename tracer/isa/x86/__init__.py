@@ -69,12 +69,13 @@ class X86:
         return self._formatter.format(decode(self._bits, encoding, address)) if encoding else "(cannot be fetched)"
 
     def screen(self, code: bytes) -> Iterator[tuple[bytes, Screening]]:
-        reader = decoder(self._bits, code)
+        reader, start = decoder(self._bits, code), 0
         for instruction in reader:
             if instruction.is_invalid and reader.last_error == iced.DecoderError.NO_MORE_BYTES:
                 return
+            encoding = code[start : (start := start + instruction.len)]
             screening = self._screener(instruction)
-            yield code[instruction.ip : instruction.next_ip], screening
+            yield encoding, screening
             if screening.flow != NEXT or screening.hazard == RAISES:
                 return
 
