@@ -35,7 +35,7 @@ class Module:
         self.elf = ELFFile(io.BytesIO(data))
         self._segments = [
             _Segment(s["p_vaddr"], s["p_offset"], s["p_filesz"], s["p_memsz"], bool(s["p_flags"] & P_FLAGS.PF_X))
-            for s in self.program_headers
+            for s in self._program_headers
             if s["p_type"] == "PT_LOAD"
         ]
         mapped = [s for s in self._segments if s.executable and -PAGE < mapping.offset - s.offset < s.file_size]
@@ -66,7 +66,13 @@ class Module:
         )
 
     @cached_property
-    def program_headers(self) -> list[Any]:
+    def thread_block(self) -> int:
+        """Where an executable's thread-locals start, from the thread pointer. They end at it, aligned."""
+        blocks = (s for s in self._program_headers if s["p_type"] == "PT_TLS")
+        return next((-s["p_memsz"] - -(s["p_vaddr"] + s["p_memsz"]) % (s["p_align"] or 1) for s in blocks), 0)
+
+    @cached_property
+    def _program_headers(self) -> list[Any]:
         return [segment.header for segment in self.elf.iter_segments()]
 
     @cached_property

@@ -1,6 +1,7 @@
 """Names as their programmer wrote them: C++ and Rust demangled, and the ways in which a user may spell one."""
 
 import difflib
+import fnmatch
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -107,3 +108,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def is_path_ending(ending: str, path: str) -> bool:
     """Whether a user who writes `ending` may mean the file at `path`."""
     return path == ending or path.endswith("/" + ending.removeprefix("./"))
+
+
+def wildcard(pattern: str) -> re.Pattern[str]:
+    """`*` stands for any text and `?` for any character. Brackets are themselves, since names have them."""
+    return re.compile(fnmatch.translate(pattern.replace("[", "[[]")))

@@ -95,6 +95,7 @@ class Isa(Protocol):
     pointer_size: int
     word_names: list[str]  # "" for a word that is not in use; both words of a wide register have its name
     stack_word: int
+    thread_word: int  # holds the thread pointer
     flags_word: int
     status_flags: int  # the bits of the flags that arithmetic sets
     count_word: int

@@ -46,6 +46,7 @@ class X86:
         self._bits = bits
         self.name = "x86-64" if bits == 64 else "ia32"
         self.pointer_size = bits // 8
+        self.thread_word = reg.FS_BASE if bits == 64 else reg.GS_BASE
         self.word_names = reg.word_names(bits)
         self.dwarf_registers = reg.dwarf_registers(bits)
         self.argument_words: tuple[int, ...] = (
