@@ -102,7 +102,8 @@ class Placer:
         self, die: Die, scope: list[Range], function: Die | None, context: Context
     ) -> Iterator[tuple[Range, Piece]]:
         is_list = _is_list(die, "DW_AT_location")
-        for span, operations in self._expressions(die, "DW_AT_location", scope):
+        entry = [start for start, _ in self._module.debug.ranges(function)[:1]] if function else []
+        for span, operations in self._expressions(die, "DW_AT_location", scope, entry):
             for rule in self._frames.rules(*span):
                 framed = context._replace(cfa=rule.cfa)
                 for part, base in self._frame_bases(function, (rule.start, rule.end), framed):
@@ -123,13 +124,19 @@ class Placer:
         bases = self._expressions(function, "DW_AT_frame_base", [span])
         return [(part, formula(operations, context)) for part, operations in bases]
 
-    def _expressions(self, die: Die, attribute: str, scope: list[Range]) -> Iterator[tuple[Range, list[Operation]]]:
+    def _expressions(
+        self, die: Die, attribute: str, scope: list[Range], function_entry: Sequence[int] = ()
+    ) -> Iterator[tuple[Range, list[Operation]]]:
         """Each expression of a location, with the part of the scope in which it holds."""
         location = die.attributes[attribute].value
         entries = [(*ALWAYS, location)]
         if _is_list(die, attribute):
             listed = absolute_entries(self._lists.get_location_list_at_offset(location, die), die)
-            entries = [(start, end, entry.loc_expr) for start, end, entry in listed]
+            # GCC says where a parameter arrives with an empty range at the function's entry.
+            entries = [
+                (start, end + (start == end and start in function_entry), entry.loc_expr)
+                for start, end, entry in listed
+            ]
         for start, end, expression in entries:
             for first, last in scope:
                 if max(start, first) < min(end, last):
