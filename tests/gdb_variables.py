@@ -32,13 +32,16 @@ def scalars(name, value):
 
 
 def variables(frame):
-    block = frame.block()
+    """An inlined function's local may come again from its abstract form, unplaced. `print` takes the first too."""
+    block, seen = frame.block(), set()
     while not block.is_static:
         owner = block
         while not owner.function:
             owner = owner.superblock
         for symbol in block:
-            if symbol.is_variable or symbol.is_argument or symbol.is_constant:
+            is_new = (symbol.name, symbol.line) not in seen
+            seen.add((symbol.name, symbol.line))
+            if is_new and (symbol.is_variable or symbol.is_argument or symbol.is_constant):
                 name, value = f"{owner.function.name}::{symbol.name}", symbol.value(frame)
                 try:
                     address = None if value.address is None else int(value.address)
