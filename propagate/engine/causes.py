@@ -1,0 +1,138 @@
+"""Why a step went wrong: its wrong inputs, and the link that hands them on to what it writes."""
+
+from propagate.engine.cursor import cells_at, index_at, next_instruction, step_of
+from propagate.engine.rows import NEVER, find
+from propagate.engine.sources import merge
+from propagate.engine.state import (
+    ADDRESS,
+    AS_VALUE,
+    CONTROL,
+    DATA,
+    READS,
+    USES_REGISTER,
+    cell_in,
+    effect_in,
+    lane_in,
+    link_at,
+    register_at,
+    word_at,
+)
+from tracer.compiled import Record, compiled, inlined, load_byte
+from tracer.trace.tables import MEMORY
+from tracer.words import WORD
+
+ALL_LANES, NO_LANE = -1, -2
+_DEPTH_BITS = 56
+
+
+@inlined
+def clear(cause: Record) -> None:
+    cause.parent = cause.kind = cause.direct = cause.origin = cause.inputs = 0
+    cause.score = NEVER
+
+
+@inlined
+def begin(state: Record, cause: Record) -> None:
+    """Start a step's cause. While the runs are apart, the branch that parted them is behind every step."""
+    clear(cause)
+    if state.apart:
+        cause.parent, cause.kind = state.control.parent, CONTROL
+        cause.direct, cause.origin = state.control.direct, state.control.origin
+
+
+@inlined
+def add_input(state: Record, cause: Record, number: int, kind: int) -> None:
+    """The best parent is data before an address, and then the one that is fewest steps from the fault."""
+    link = link_at(state, number)
+    if state.apart and link.parent == state.branch:  # it says no more than the branch does
+        return
+    cause.inputs += kind == DATA
+    cause.direct = merge(state, cause.direct, link.direct, kind)
+    cause.origin = merge(state, cause.origin, link.origin, kind)
+    score = kind << _DEPTH_BITS | link.depth
+    if score < cause.score:
+        cause.parent, cause.kind, cause.score = number, kind, score
+
+
+@inlined
+def add_register(state: Record, cause: Record, word: int, bits: int, kind: int) -> None:
+    register = register_at(state, word)
+    if (register.wrong | register.written[state.faulty.run]) & bits and register.link:
+        add_input(state, cause, register.link, kind)
+
+
+@compiled
+def add_memory(state: Record, cause: Record, address: int, size: int) -> None:
+    end, previous = address + size, 0
+    for start in range(address & -WORD, end, WORD):
+        row = find(state.words, start)
+        if row:
+            links = word_at(state, row).links
+            for byte in range(max(address - start, 0), min(end - start, WORD)):
+                if links[byte] and links[byte] != previous:
+                    previous = links[byte]
+                    add_input(state, cause, previous, DATA)
+
+
+@compiled
+def _add_kernel_inputs(state: Record, cause: Record) -> None:
+    """A call's wrong arguments or, if it has none, the wrong memory that it read."""
+    n, step, inputs = 0, step_of(state.faulty), cause.inputs
+    while effect_in(state.faulty.effects, n).step == step:
+        effect = effect_in(state.faulty.effects, n)
+        if effect.kind == USES_REGISTER:
+            add_register(state, cause, effect.where, -1, DATA)
+            inputs = cause.inputs
+        elif effect.kind == READS and not inputs:
+            add_memory(state, cause, effect.where, effect.size)
+        n += 1
+
+
+@compiled
+def gather(state: Record, cause: Record, twins: int, value_lane: int) -> None:
+    """Find the wrong inputs of the faulty run's next step.
+
+    `twins` are the golden cells of the same instruction, or 0. `value_lane` keeps one lane's data, all or none.
+    """
+    side = state.faulty
+    instruction, cells = next_instruction(side), cells_at(side, side.offset)
+    begin(state, cause)
+    if not twins and instruction.address < state.changed_end and instruction.address + 16 > state.changed_start:
+        add_memory(state, cause, instruction.address, instruction.size)
+    for n in range(instruction.lanes):
+        lane, cell = lane_in(side.lanes, instruction.first_lane + n), cell_in(cells, n)
+        if not lane.reads or lane.bookkeeping or (twins and cell.before == cell_in(twins, n).before):
+            continue
+        if lane.place != MEMORY and load_byte(side.roles + instruction.first_lane + n) != AS_VALUE:
+            add_register(state, cause, cell.where, lane.reads, ADDRESS)
+        elif value_lane != ALL_LANES and value_lane != n:
+            continue
+        elif lane.place == MEMORY:
+            add_memory(state, cause, cell.where, lane.size)
+        else:
+            add_register(state, cause, cell.where, lane.reads, DATA)
+    if side.next_effect == step_of(side):
+        _add_kernel_inputs(state, cause)
+
+
+@inlined
+def new_link(state: Record, cause: Record, where: int, size: int, value: int) -> int:
+    """A provisional link for something that the faulty run's next step writes."""
+    number = state.links.count
+    state.links.count += 1
+    link = link_at(state, number)
+    link.step = link.since = step_of(state.faulty)
+    link.instruction = index_at(state.faulty, state.faulty.offset)
+    link.parent, link.kind, link.direct, link.origin = cause.parent, cause.kind, cause.direct, cause.origin
+    link.depth = link_at(state, cause.parent).depth + 1
+    link.where, link.size, link.golden, link.faulty = where, size, 0, value
+    link.judged = link.landmark = False
+    return number
+
+
+@inlined
+def copy_link(source: Record, link: Record) -> None:
+    link.step, link.since, link.instruction, link.depth = source.step, source.since, source.instruction, source.depth
+    link.parent, link.kind, link.direct, link.origin = source.parent, source.kind, source.direct, source.origin
+    link.where, link.size, link.golden, link.faulty = source.where, source.size, source.golden, source.faulty
+    link.judged, link.landmark = source.judged, source.landmark

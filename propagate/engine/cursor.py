@@ -1,0 +1,128 @@
+"""Moving through one run, and knowing which frame it is in.
+
+The runs share one stack of frames, each with a depth of its own. That is enough, because the deeper run always moves.
+"""
+
+import numpy as np
+
+from propagate.engine.rows import NEVER, element_of
+from propagate.engine.state import cell_in, facts_in, frame_in, instruction_in, rank_in
+from tracer.compiled import Record, compiled, inlined, load_word
+from tracer.trace.tables import CALL, CELL, RETURN
+from tracer.words import WORD
+
+NO_MARK = -1
+_CELL_SIZE = CELL.itemsize
+_int32_in = element_of(np.dtype([("value", "i4")]))
+
+
+@inlined
+def step_of(side: Record) -> int:
+    return side.first_step + side.offset
+
+
+@inlined
+def index_at(side: Record, offset: int) -> int:
+    return _int32_in(side.steps, offset).value
+
+
+@inlined
+def cells_at(side: Record, offset: int) -> int:
+    return side.cells + _CELL_SIZE * _int32_in(side.first_cells, offset).value
+
+
+@inlined
+def next_instruction(side: Record) -> Record:
+    return instruction_in(side.instructions, index_at(side, side.offset))
+
+
+@inlined
+def next_facts(side: Record) -> Record:
+    return facts_in(side.facts, index_at(side, side.offset))
+
+
+@inlined
+def faults(side: Record) -> bool:
+    """Whether the next step faults."""
+    for n in range(side.faulted_count):  # noqa: SIM110 - Numba has no generator expressions
+        if load_word(side.faulted + WORD * n) == step_of(side):
+            return True
+    return False
+
+
+@compiled
+def stack_pointer(side: Record, offset: int) -> int:
+    """The stack pointer before a step of this chunk. Offsets never decrease, so no step is searched twice."""
+    for earlier in range(offset - 1, side.stack_offset - 1, -1):
+        lane = facts_in(side.facts, index_at(side, earlier)).stack_lane
+        if lane >= 0:
+            side.stack_pointer = cell_in(cells_at(side, earlier), lane).after
+            break
+    side.stack_offset = offset
+    return side.stack_pointer
+
+
+@inlined
+def depart(side: Record) -> None:
+    side.previous = index_at(side, side.offset)
+    side.transfer = facts_in(side.facts, side.previous).transfer
+    side.offset += 1
+
+
+@inlined
+def _leave(state: Record, side: Record, depth: int) -> None:
+    if depth < side.depth:
+        side.depth, side.mark = depth, frame_in(state.frames.rows, depth + 1).mark
+
+
+@compiled
+def _unwound_depth(state: Record, side: Record, bare: bool) -> int:
+    """The depth after a jump or a return that may have left any number of frames, as `longjmp` does."""
+    depth = side.depth
+    if bare:  # no stack pointer was recorded
+        while depth and frame_in(state.frames.rows, depth).return_address != next_instruction(side).address:
+            depth -= 1
+        return depth - 1 if depth else side.depth
+    pointer = stack_pointer(side, side.offset)
+    while depth and frame_in(state.frames.rows, depth).stack_pointer[side.run] < pointer:
+        depth -= 1
+    return depth
+
+
+@compiled
+def arrive(state: Record, side: Record) -> None:
+    """Finish the previous step's call, return or indirect jump, now that its target is known."""
+    flow, side.transfer = side.transfer, 0
+    previous, address = instruction_in(side.instructions, side.previous), next_instruction(side).address
+    if flow == CALL:
+        if address != previous.address + previous.size:  # else it only asks where it is
+            side.depth += 1
+            state.frames.count = max(state.frames.count, side.depth + 1)
+            frame = frame_in(state.frames.rows, side.depth)
+            frame.return_address = previous.address + previous.size
+            frame.mark = side.mark if state.apart else facts_in(side.facts, side.previous).node
+            frame.stack_pointer[side.run] = NEVER if previous.bare else stack_pointer(side, side.offset)
+            side.mark = NO_MARK
+    elif flow == RETURN and side.depth and frame_in(state.frames.rows, side.depth).return_address == address:
+        _leave(state, side, side.depth - 1)
+    elif flow == RETURN or not previous.bare:
+        depth = _unwound_depth(state, side, previous.bare)
+        if flow == RETURN and side.depth - depth <= 1:
+            side.wild_step = step_of(side)
+        _leave(state, side, depth)
+
+
+@inlined
+def progress(state: Record, side: Record) -> int:
+    """How far the next step lies in its frame. A run that goes round a loop waits at the loop's end."""
+    rank = rank_in(state.ranks, next_facts(side).node)
+    if side.mark != NO_MARK and rank.node <= rank_in(state.ranks, side.mark).node < rank.latch:
+        return rank.latch
+    return rank.node
+
+
+@inlined
+def move_mark(state: Record, side: Record) -> None:
+    """The mark stays put in code that ranks before it, such as a `catch` block, so the loop around it is not lost."""
+    if side.mark == NO_MARK or progress(state, side) > rank_in(state.ranks, side.mark).node:
+        side.mark = next_facts(side).node

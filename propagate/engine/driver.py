@@ -1,0 +1,152 @@
+"""Running the compiled comparison: its memory, its input, and the tables that it leaves."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from propagate.engine import merge, state
+from propagate.engine.chains import compact
+from propagate.engine.inputs import Feed, Studied, study
+from propagate.engine.order import flow_edges, moves_of, ranks_of
+from propagate.engine.rows import NEVER, Table
+from propagate.engine.state import FAULTY, FIRST_MEMORY_LOCATION, GOLDEN, PROGRAM_COUNTER
+from propagate.outcome import Difference
+from propagate.runs import Run
+from tracer.compiled import Array
+from tracer.isa.base import Isa
+from tracer.process import Mapping
+from tracer.trace.tables import REGISTER_WORDS
+
+_STEP_ROOM = 600  # no instruction has 256 lanes, and a lane lies in at most two words
+_LINKS = 1 << 15
+_MOST_SETS, _MOST_EDGES = 1 << 18, 1 << 19
+_STACK_SIZE = 8 << 20
+
+
+class Spans(NamedTuple):
+    """The variables, sorted and disjoint."""
+
+    rows: Array  # SPAN
+    layouts: Array  # uint8
+
+
+class Findings(NamedTuple):
+    """The tables of a finished comparison. Links are rows of `links`, or 0."""
+
+    locations: Array
+    edges: Array
+    sets: Array
+    links: Array
+    partings: Array  # the first few, and then the last
+    parting_count: int
+    apart_steps: int
+    emitted: int  # the link that stands for the watched byte's output
+    last: int  # the link that stands for the faulty run's last step
+    end_step: int
+    edges_cut: bool
+    mappings: list[Mapping]  # all that either run had, the faulty one's latest last
+
+
+class Baseline:
+    """What is worked out once for a golden run, however many runs are compared with it."""
+
+    def __init__(self, golden: Run, isa: Isa, spans: Spans) -> None:
+        self.run, self.isa = golden, isa
+        self.spans = Spans(np.append(spans.rows, np.array((NEVER, NEVER, 0, 0, 0), state.SPAN)), spans.layouts)
+        self._addresses = np.unique(golden.code.instructions["address"])
+        self.studied = self.study(golden)
+        self.registers = np.zeros(REGISTER_WORDS, state.REGISTER_SHADOW)
+        self.registers["location"] = [isa.word_names.index(name) + 1 for name in isa.word_names]
+        self.registers["location"][isa.pc_word] = PROGRAM_COUNTER
+
+    def study(self, run: Run) -> Studied:
+        return study(run.code, self.isa, self._addresses)
+
+    @cached_property
+    def edges(self) -> Array:
+        return _edges_of(self.run, self.studied)
+
+    def compare(self, faulty: Run, both_exit: bool, watched: Difference | None = None) -> Findings:
+        """Runs that `both_exit` meet at their ends, at the latest. `watched` is the output byte to explain."""
+        return _Comparison(self, faulty, both_exit, watched).finish()
+
+
+def _edges_of(run: Run, studied: Studied) -> Array:
+    return flow_edges(moves_of(run.paths()), run.code.instructions, studied.facts["node"])
+
+
+class _Comparison:
+    def __init__(self, baseline: Baseline, faulty: Run, both_exit: bool, watched: Difference | None) -> None:
+        self._baseline, self._run, self._studied = baseline, faulty, baseline.study(faulty)
+        self._state = whole = np.zeros(1, state.STATE)
+        self._golden = Feed(whole["golden"], GOLDEN, baseline.studied, baseline.run.chunks(), baseline.isa, watched)
+        self._faulty = Feed(whole["faulty"], FAULTY, self._studied, faulty.chunks(), baseline.isa, watched)
+        self._links = Table(whole["links"], state.LINK, _LINKS)
+        self._words = Table(whole["words"], state.WORD_SHADOW, 1 << 11)
+        self._pending = Table(whole["pending"], state.PENDING, 1 << 11)
+        self._frames = Table(whole["frames"], state.FRAME, 1 << 10)
+        self._locations = Table(whole["locations"], state.LOCATION, 1 << 11, fixed=FIRST_MEMORY_LOCATION)
+        self._sets = Table(whole["sets"], state.SOURCES, 1 << 11, _MOST_SETS)
+        self._edges = Table(whole["edges"], state.EDGES, 1 << 11, _MOST_EDGES)
+        self._held: dict[str, Array] = {}
+        self._point_to(
+            registers=baseline.registers.copy(),
+            merges=np.zeros(state.REMEMBERED_MERGES, state.MERGED),
+            partings=np.zeros(state.LISTED_PARTINGS + 1, state.PARTING),
+            spans=baseline.spans.rows,
+            layouts=baseline.spans.layouts,
+        )
+        whole[["span_count", "judges_ends", "changed_start", "cause_step"]] = (
+            len(baseline.spans.rows),
+            both_exit,
+            NEVER,
+            -2,
+        )
+
+    def _point_to(self, **arrays: Array) -> None:
+        self._held |= arrays
+        for name, array in arrays.items():
+            self._state[name] = array.ctypes.data
+
+    def _make_room(self) -> None:
+        room = _STEP_ROOM + self._golden.room + self._faulty.room
+        if self._links.count + room >= self._links.capacity:
+            compact(self._state, self._links.count)
+            self._links.reserve(self._links.count + self._words.count + room)  # so that compacting stays linear
+        for table in (self._links, self._words, self._pending):
+            table.reserve(room)
+        for table in (self._frames, self._locations, self._sets, self._edges):
+            table.reserve(_STEP_ROOM)
+
+    def _order(self) -> None:
+        edges = np.concatenate([self._baseline.edges, _edges_of(self._run, self._studied)])
+        self._point_to(ranks=ranks_of(edges, self._studied.node_count))
+        self._state["ordered"] = True
+
+    def finish(self) -> Findings:
+        self._golden.advance()
+        self._faulty.advance()
+        for mapping in self._golden.mappings:
+            if mapping.name == "[stack]":
+                self._state[["stack_start", "stack_end"]] = min(mapping.start, mapping.end - _STACK_SIZE), mapping.end
+        needs: dict[int, Any] = {
+            merge.NEEDS_GOLDEN: self._golden.advance,
+            merge.NEEDS_FAULTY: self._faulty.advance,
+            merge.NEEDS_ORDER: self._order,
+        }
+        self._make_room()
+        while (status := merge.advance(self._state.ctypes.data)) != merge.DONE:
+            if status in needs:
+                needs[status]()
+            self._make_room()
+        return self._findings()
+
+    def _findings(self) -> Findings:
+        found = self._state[0]
+        return Findings(
+            self._locations.rows, self._edges.rows[1:], self._sets.rows, self._links.rows,
+            self._held["partings"][: found["parting_count"]], int(found["parting_count"]), int(found["apart_steps"]),
+            int(found["emitted"]), int(found["last"]), self._faulty.end_step, bool(found["edges_cut"]),
+            [*self._golden.mappings, *self._faulty.mappings],
+        )  # fmt: skip

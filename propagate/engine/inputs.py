@@ -1,0 +1,129 @@
+"""A run's code and chunks, laid out for the compiled comparison."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from propagate.engine.rows import NEVER, mix
+from propagate.engine.state import AS_ADDRESS, AS_STEPPED, EFFECT, EMITS, FACTS, READS, USES_REGISTER, WRITES
+from propagate.outcome import Difference
+from tracer.compiled import Array, Record, compiled, entry
+from tracer.isa.base import Isa
+from tracer.process import KernelEvent, Mapping
+from tracer.trace.tables import CALL, INDIRECT_JUMP, MEMORY, REGISTER, REPEAT, RETURN, Chunk, Code
+from tracer.words import WORD, signed
+
+
+@compiled
+def _forms_address(word: int, lanes: Array) -> bool:
+    found = False
+    for lane in lanes:
+        found |= lane.place == MEMORY and word in (lane.base, lane.index)
+    return found
+
+
+@compiled
+def _identity(instruction: Record) -> int:
+    digest = mix(mix(0, instruction.address), 2 * instruction.size + instruction.bare)
+    for n in range(instruction.size):
+        digest = mix(digest, instruction.encoding[n])
+    return digest
+
+
+@entry
+def _study(instructions: Array, all_lanes: Array, stack_word: int, count_word: int, facts: Array, roles: Array) -> None:
+    for index in range(len(instructions)):
+        instruction, fact = instructions[index], facts[index]
+        fact.identity, fact.stack_lane = _identity(instruction), -1
+        fact.transfer = instruction.flow if instruction.flow in (CALL, RETURN, INDIRECT_JUMP) else 0
+        lanes = all_lanes[instruction.first_lane : instruction.first_lane + instruction.lanes]
+        for n in range(len(lanes)):
+            lane = lanes[n]
+            if lane.place != REGISTER:
+                continue
+            if lane.word == stack_word and lane.writes:
+                fact.stack_lane = n
+            if _forms_address(lane.word, lanes) or (instruction.flow == REPEAT and lane.word == count_word):
+                stepped = lane.reads and lane.writes and not lane.explicit
+                roles[instruction.first_lane + n] = AS_STEPPED if stepped else AS_ADDRESS
+
+
+class Studied(NamedTuple):
+    code: Code
+    facts: Array
+    roles: Array  # for each lane
+    node_count: int
+
+
+def study(code: Code, isa: Isa, known: Array) -> Studied:
+    """`known` are the golden run's addresses, sorted. They are the first nodes, and other addresses follow."""
+    facts, roles = np.zeros(len(code.instructions), FACTS), np.zeros(len(code.lanes), np.uint8)
+    _study(code.instructions, code.lanes, isa.stack_word, isa.count_word, facts, roles)
+    addresses = code.instructions["address"]
+    nodes = known.searchsorted(addresses).clip(max=len(known) - 1)
+    is_new = known[nodes] != addresses
+    new, numbers = np.unique(addresses[is_new], return_inverse=True)
+    nodes[is_new] = len(known) + numbers
+    facts["node"] = nodes
+    return Studied(code, facts, roles, len(known) + len(new))
+
+
+class Feed:
+    """Hands one run's chunks to its cursor, and keeps alive what the cursor points to."""
+
+    def __init__(
+        self, side: Array, run: int, studied: Studied, chunks: Iterable[Chunk], isa: Isa, watched: Difference | None
+    ) -> None:
+        self._side, self._chunks, self._isa, self._watched = side, iter(chunks), isa, watched
+        self.mappings: dict[Mapping, None] = {}  # all that the run has had, latest last
+        self.room = 0  # the rows that one step of this chunk may add to a table, beyond its lanes
+        self.end_step = 0
+        arrays = studied.code.instructions, studied.code.lanes, studied.facts, studied.roles
+        side[["run", "instructions", "lanes", "facts", "roles", "wild_step"]] = run, *_addresses(arrays), -1
+
+    def advance(self) -> None:
+        chunk = next((chunk for chunk in self._chunks if len(chunk.instructions)), None)
+        if chunk is None:
+            self._side["ended"] = True
+            return
+        effects = self._effects(chunk.events)
+        self._held = chunk, effects
+        self.end_step = chunk.first_step + len(chunk.instructions)
+        for mappings in (chunk.mappings, *(event.mappings or () for event in chunk.events)):
+            self.mappings |= dict.fromkeys(mappings)
+        self.room = len(effects) + 2 * len(chunk.changes) + len(self._written) // WORD
+        arrays = chunk.instructions, chunk.first_cells, chunk.cells, chunk.changes, effects, chunk.faulted
+        self._side[["steps", "first_cells", "cells", "changes", "effects", "faulted"]] = _addresses(arrays)
+        self._side[["first_step", "offset", "count"]] = chunk.first_step, 0, len(chunk.instructions)
+        self._side[["changes_left", "faulted_count"]] = len(chunk.changes), len(chunk.faulted)
+        next_change = chunk.changes["step"][0] if len(chunk.changes) else NEVER
+        self._side[["next_change", "next_effect"]] = next_change, effects["step"][0]
+        self._side[["stack_pointer", "stack_offset"]] = chunk.registers[self._isa.stack_word], 0
+
+    def _effects(self, events: list[KernelEvent]) -> Array:
+        written = b"".join(write.data for event in events for write in event.writes)
+        self._written = np.frombuffer(written + bytes(2 * WORD), np.uint8)
+        return np.array([*self._effect_rows(events), (NEVER, 0, 0, 0, 0)], EFFECT)
+
+    def _effect_rows(self, events: list[KernelEvent]) -> Iterator[tuple[int, int, int, int, int]]:
+        data, watched = self._written.ctypes.data, self._watched
+        for event in events:
+            for word in self._isa.argument_words[: len(event.arguments)]:
+                yield event.step, USES_REGISTER, word, 0, 0
+            for read in event.reads:
+                yield event.step, READS, signed(read.address), len(read.data), 0
+            for emission in event.emissions:
+                if (
+                    watched
+                    and emission.output == watched.output
+                    and 0 <= watched.offset - emission.offset < emission.size
+                ):
+                    yield event.step, EMITS, signed(emission.address + watched.offset - emission.offset), 1, 0
+            for write in event.writes:
+                yield event.step, WRITES, signed(write.address), len(write.data), data
+                data += len(write.data)
+
+
+def _addresses(arrays: Iterable[Array]) -> tuple[int, ...]:
+    return tuple(array.ctypes.data for array in arrays)

@@ -1,0 +1,238 @@
+"""Where the two runs' registers and memory differ.
+
+A write that has no twin in the other run is noted, and waits until `judge_some` compares what the runs then hold.
+"""
+
+from propagate.engine.causes import copy_link, new_link
+from propagate.engine.cursor import stack_pointer
+from propagate.engine.errors import count_error, hold, location_for, piece_at, release
+from propagate.engine.rows import find, insert, times
+from propagate.engine.state import FAULTY, GOLDEN, link_at, pending_in, register_at, word_at
+from tracer.compiled import Record, compiled, inlined, low_bytes, shift_right
+from tracer.trace.tables import REGISTER_WORDS
+from tracer.words import WORD, signed
+
+NOT_JUDGING, AT_STEP, AT_MEETING, AT_END = range(4)
+_NO_DEPTH = 0xFFFF
+_LOW_BITS, _GATHER, _BYTE_BITS = 0x0101010101010101, 0x0102040810204080, signed(0x8040201008040201)
+
+
+@inlined
+def _nonzero_bytes(value: int) -> int:
+    """A mask with a bit for each byte that is not zero."""
+    value |= value >> 4
+    value |= value >> 2
+    return shift_right(times((value | value >> 1) & _LOW_BITS, _GATHER), 56)
+
+
+@inlined
+def _bits_of(mask: int) -> int:
+    """All the bits of the bytes that a mask names."""
+    spread = times(mask, _LOW_BITS) & _BYTE_BITS
+    spread |= spread >> 4 & 0x0F0F0F0F0F0F0F0F
+    spread |= spread >> 2 & 0x0303030303030303
+    return times((spread | spread >> 1) & _LOW_BITS, 0xFF)
+
+
+@inlined
+def _byte_mask(first: int, end: int) -> int:
+    return (1 << end) - (1 << first)
+
+
+@inlined
+def _follow_on(state: Record, link: int, earlier: int) -> None:
+    """Several writes to one place while the runs are apart are one error, which dates from the first."""
+    if earlier:
+        link_at(state, link).since = link_at(state, earlier).since
+
+
+@inlined
+def judge_register(state: Record, word: int, wrong: int, written: int, link: int) -> None:
+    """`wrong` are the bits of `written` that differ. If there are any, the link has the two values."""
+    register = register_at(state, word)
+    was_wrong, register.wrong = register.wrong, register.wrong & ~written | wrong
+    if wrong:
+        register.link = link
+        count_error(state, register.location, link)
+    if register.wrong and not was_wrong:
+        hold(state, register.location, link_at(state, link).since)
+    elif was_wrong and not register.wrong:
+        release(state, register.location)
+
+
+@compiled
+def put_register(
+    state: Record, run: int, word: int, before: int, after: int, writes: int, undefined: int, link: int
+) -> None:
+    register = register_at(state, word)
+    if run == FAULTY and writes:
+        _follow_on(state, link, register.link if register.written[FAULTY] else 0)
+        register.link = link
+    register.difference ^= before ^ after
+    register.value, register.writer = after, run
+    register.written[run] |= writes
+    register.undefined[run] = register.undefined[run] & ~writes | undefined
+    state.registers_pending = True
+
+
+@inlined
+def _replace(old: int, new: int, mask: int) -> int:
+    return old ^ (old ^ new) & _bits_of(mask)
+
+
+@compiled
+def _put_bytes(
+    state: Record, side: Record, start: int, mask: int, before: int, after: int, seen: bool, link: int
+) -> None:
+    row = find(state.words, start)
+    if not row:
+        row = insert(state.words, start)
+    word, run, other = word_at(state, row), side.run, 1 - side.run
+    if not word.written[GOLDEN] | word.written[FAULTY]:
+        pending_in(state.pending.rows, state.pending.count).word = row
+        state.pending.count += 1
+        word.red_zone_depth = _NO_DEPTH
+    if seen:  # bytes that no one has written, or that a new mapping has replaced, are the same in both runs
+        replaced = word.known[run] & _nonzero_bytes(word.values[run] ^ before)
+        same = mask & (replaced | ~(word.known[GOLDEN] | word.known[FAULTY]))
+        word.values[other] = _replace(word.values[other], before, same)
+        word.known[other] |= same
+    if run == FAULTY:
+        for byte in range(WORD):
+            if mask >> byte & 1:
+                _follow_on(state, link, word.links[byte] if word.written[FAULTY] >> byte & 1 else 0)
+                word.links[byte] = link
+    word.values[run] = _replace(word.values[run], after, mask)
+    word.known[run] |= mask
+    word.written[run] |= mask
+    word.starts = word.starts & ~mask | mask & -mask
+    if state.apart and start >= state.stack_start and start + WORD <= stack_pointer(side, side.offset + 1):
+        word.red_zone_depth = min(word.red_zone_depth, side.depth)
+
+
+@inlined
+def put_memory(
+    state: Record, side: Record, address: int, size: int, before: int, after: int, seen: bool, link: int
+) -> None:
+    """One run writes at most a word. `seen` says that `before` is known, which it is not for the kernel's writes."""
+    first = address & (WORD - 1)
+    mask = _byte_mask(first, first + size)
+    _put_bytes(state, side, address - first, mask & 0xFF, before << 8 * first, after << 8 * first, seen, link)
+    if mask >> WORD:
+        rest = 8 * (WORD - first)
+        start = address - first + WORD
+        _put_bytes(state, side, start, mask >> WORD, shift_right(before, rest), shift_right(after, rest), seen, link)
+
+
+@inlined
+def _judged_link(state: Record, provisional: int, where: int, size: int, golden: int, faulty: int) -> int:
+    number = state.links.count
+    state.links.count += 1
+    link = link_at(state, number)
+    copy_link(link_at(state, provisional), link)
+    link.where, link.size, link.golden, link.faulty = where, size, golden, faulty
+    return number
+
+
+@compiled
+def _judge_registers(state: Record) -> None:
+    for word in range(REGISTER_WORDS):
+        register = register_at(state, word)
+        written = register.written[GOLDEN] | register.written[FAULTY]
+        if written:
+            wrong = register.difference & written & ~(register.undefined[GOLDEN] | register.undefined[FAULTY])
+            golden = register.value ^ (register.difference if register.writer == FAULTY else 0)
+            provisional = register.link if register.written[FAULTY] else state.missed
+            link = _judged_link(state, provisional, word, 0, golden, golden ^ register.difference) if wrong else 0
+            judge_register(state, word, wrong, written, link)
+            for run in (GOLDEN, FAULTY):
+                register.written[run] = register.undefined[run] = 0
+
+
+@inlined
+def _is_dead(state: Record, word: Record, address: int) -> bool:
+    """Whether an address lies in the frame of a call that is over."""
+    if state.judging == AT_STEP or not state.stack_start <= address < state.stack_end:
+        return False
+    if state.judging == AT_END:
+        return True
+    lowest = min(stack_pointer(state.golden, state.golden.offset), stack_pointer(state.faulty, state.faulty.offset))
+    return address < lowest and word.red_zone_depth > state.faulty.depth
+
+
+@inlined
+def _assign(state: Record, word: Record, mask: int, link: int, owner: int) -> None:
+    for byte in range(WORD):
+        if mask >> byte & 1:
+            if word.owners[byte] != owner:
+                if owner:
+                    hold(state, owner, link_at(state, link).since)
+                if word.owners[byte]:
+                    release(state, word.owners[byte])
+            word.links[byte], word.owners[byte] = link, owner
+
+
+@inlined
+def _provisional_link(state: Record, word: Record, wrong: int) -> int:
+    for byte in range(WORD):
+        if (wrong & word.written[FAULTY]) >> byte & 1:
+            return word.links[byte]
+    return state.missed
+
+
+@compiled
+def _judge_word(state: Record, word: Record) -> None:
+    written, known = word.written[GOLDEN] | word.written[FAULTY], word.known[GOLDEN] & word.known[FAULTY]
+    wrong = written & (_nonzero_bytes(word.values[GOLDEN] ^ word.values[FAULTY]) | ~known)
+    first = 0
+    while wrong >> first:
+        end = first + 1
+        if written >> first & 1:
+            while (written & ~word.starts) >> end & 1:
+                end += 1
+            key, end, span = piece_at(state, word.key + first, word.key + end, word.key + WORD)
+            end -= word.key
+            while not written >> (end - 1) & 1:
+                end -= 1
+            piece = wrong & _byte_mask(first, end)
+            if piece:
+                golden = word.values[GOLDEN] >> 8 * first & low_bytes(end - first)
+                faulty = word.values[FAULTY] >> 8 * first & low_bytes(end - first)
+                provisional = _provisional_link(state, word, piece)
+                link = _judged_link(state, provisional, word.key + first, end - first, golden, faulty)
+                owner = 0 if _is_dead(state, word, word.key + first) else location_for(state, key, span)
+                if owner:
+                    count_error(state, owner, link)
+                _assign(state, word, piece, link, owner)
+        first = end
+    _assign(state, word, written & ~wrong, 0, 0)
+    word.written[GOLDEN] = word.written[FAULTY] = word.starts = 0
+
+
+@inlined
+def is_crowded(state: Record) -> bool:
+    return (
+        (state.links.count > state.links.limit) | (state.words.count > state.words.limit)
+        | (state.pending.count > state.pending.limit) | (state.frames.count > state.frames.limit)
+        | (state.locations.count > state.locations.limit) | (state.sets.count > state.sets.limit)
+        | (state.edges.count > state.edges.limit)
+    )  # fmt: skip
+
+
+@compiled
+def judge_some(state: Record) -> None:
+    """Judge the writes that wait, until none is left or a table needs room. `state.missed` explains golden's own."""
+    if state.registers_pending and state.judging != AT_END:
+        _judge_registers(state)
+    state.registers_pending = False
+    while state.pending.count > 1:
+        if is_crowded(state):
+            return
+        state.pending.count -= 1
+        _judge_word(state, word_at(state, pending_in(state.pending.rows, state.pending.count).word))
+    state.judging = NOT_JUDGING
+
+
+@inlined
+def expect_missed(state: Record, cause: Record) -> None:
+    state.missed = new_link(state, cause, 0, 0, 0)

@@ -1,0 +1,116 @@
+"""A signature as a graph that is small enough to read, in Graphviz's dot and in GML."""
+
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+from propagate.locations import Kind
+from propagate.signature import Corruption, Edge, Path, Signature
+from tracer.files import PathName, replacing
+
+READABLE_NODES = 16
+_INDEX = re.compile(r"(?<=\[)(?:\d+|\.\.)(?=\])|(?<=\+)0x[0-9a-f]+(?:\.\.)?$")
+_FILLS = {Kind.VARIABLE: "#fff2cc", Kind.REGISTER: "#eeeeee", Kind.MEMORY: "#ddebf7"}
+_STROKES = {Path.DATA: ("black", "solid"), Path.ADDRESS: ("#1f5fbf", "dashed"), Path.CONTROL: ("#c55a11", "dotted")}
+
+
+class Graph(NamedTuple):
+    nodes: list[Corruption]
+    edges: list[Edge]
+    cut: str  # what was left out, as a sentence, or ""
+
+
+def _fold(graph: Graph) -> Graph:
+    """Join the elements of each array into one node, `table[*]`. Its values and times are the earliest element's."""
+    patterns = {node.location: _INDEX.sub("*", node.location) for node in graph.nodes if not node.is_root}
+    sizes = Counter(patterns.values())
+    names = {location: pattern for location, pattern in patterns.items() if sizes[pattern] > 1}
+    nodes: dict[str, Corruption] = {}
+    for node in graph.nodes:
+        name = names.get(node.location, node.location)
+        first = nodes.get(name) or node._replace(location=name, errors=0)
+        healed = (
+            None
+            if None in (first.healed_step, node.healed_step)
+            else max(first.healed_step or 0, node.healed_step or 0)
+        )
+        nodes[name] = first._replace(errors=first.errors + node.errors, healed_step=healed)
+    edges: dict[tuple[str, str, Path], Edge] = {}
+    for edge in graph.edges:
+        key = names.get(edge.source, edge.source), names.get(edge.target, edge.target), edge.kind
+        earliest = edges.get(key) or Edge(*key, 0, edge.first_step)
+        edges[key] = earliest._replace(count=earliest.count + edge.count)
+    return Graph([*nodes.values()], [*edges.values()], graph.cut + " [*] stands for several elements." * bool(names))
+
+
+def _earliest(graph: Graph, limit: int) -> Graph:
+    if len(graph.nodes) <= limit:
+        return graph
+    kept = {node.location for node in graph.nodes[:limit]}
+    edges = [edge for edge in graph.edges if edge.source in kept and edge.target in kept]
+    cut = f"{graph.cut} Only the first {limit} of {len(graph.nodes):,} to go wrong are shown."
+    return Graph(graph.nodes[:limit], edges, cut.strip())
+
+
+def whole_graph(signature: Signature) -> Graph:
+    return Graph(signature.corruptions, signature.edges, "")
+
+
+def variable_graph(signature: Signature, limit: int = READABLE_NODES) -> Graph:
+    """The variables and what the fault struck, with edges that pass through everything else."""
+    others = signature.location_count - len(signature.probed)
+    cut = f"Cut to the variables: edges pass through {others:,} registers and other places." if others else ""
+    graph = Graph(signature.probed, signature.probed_edges, cut)
+    return _earliest(_fold(graph) if len(graph.nodes) > limit else graph, limit)
+
+
+def readable_graph(signature: Signature, limit: int = READABLE_NODES) -> Graph:
+    """The whole graph if it is small, else that of the variables, or if none went wrong the earliest locations."""
+    if signature.location_count > limit and any(not node.is_root for node in signature.probed):
+        return variable_graph(signature, limit)
+    return _earliest(whole_graph(signature), limit)
+
+
+def write_gml(graph: Graph, path: PathName) -> None:
+    import networkx
+
+    written = networkx.MultiDiGraph(cut=graph.cut)
+    for node in graph.nodes:
+        numbers = {"first_step": node.first_step, "latency": node.latency, "errors": node.errors}
+        written.add_node(node.location, kind=str(node.kind), root=int(node.is_root), **numbers)
+    for edge in graph.edges:
+        written.add_edge(edge.source, edge.target, kind=str(edge.kind), count=edge.count, first_step=edge.first_step)
+    with replacing(path) as file:
+        networkx.write_gml(written, file)
+
+
+def _quoted(*lines: str) -> str:
+    """Lines as a dot string, in which nothing is an escape, an entity or a control character."""
+    visible = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+    escapes = str.maketrans({"\\": "\\\\", '"': "&quot;", "&": "&amp;"})
+    return '"' + "\\n".join(line.translate(escapes) for line in visible) + '"'
+
+
+def write_dot(graph: Graph, path: PathName, title: str = "") -> None:
+    import pydot
+
+    key = "The fault struck the red box. An arrow leads from a wrong value to one that it made wrong."
+    caption = [title, key if graph.nodes else "No location went wrong.", *re.split(r"(?<=\.) ", graph.cut)]
+    drawn = pydot.Dot("propagation", label=_quoted(*filter(None, caption), " "), labelloc="t", fontname="Helvetica")
+    drawn.set_node_defaults(shape="box", style='"filled,rounded"', fontname="Helvetica")
+    drawn.set_edge_defaults(fontname="Helvetica", fontsize=10)
+    ids = {node.location: f"n{number}" for number, node in enumerate(graph.nodes)}
+    for node in graph.nodes:
+        outline: dict[str, Any] = {"color": "red", "penwidth": 2} if node.is_root else {}
+        tip = _quoted(f"first wrong at step {node.first_step}; errors: {node.errors}")
+        fill = _quoted(_FILLS[node.kind])
+        drawn.add_node(
+            pydot.Node(ids[node.location], label=_quoted(node.location), fillcolor=fill, tooltip=tip, **outline)
+        )
+    for edge in graph.edges:
+        colour, style = map(_quoted, _STROKES[edge.kind])
+        label = _quoted(f" {edge.kind} " + (f"({edge.count:,} times) " if edge.count > 1 else ""))
+        looks: dict[str, Any] = {"label": label, "color": colour, "fontcolor": colour, "style": style}
+        drawn.add_edge(pydot.Edge(ids[edge.source], ids[edge.target], kind=str(edge.kind), **looks))
+    with replacing(path) as file:
+        file.write(drawn.to_string().encode())

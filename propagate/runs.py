@@ -1,0 +1,39 @@
+"""A run as the comparison reads it, from a trace file or from memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+from tracer.trace.file import Trace
+from tracer.trace.tables import Array, Chunk, Code
+
+_CHUNKS_AHEAD = 3
+
+
+class Run(NamedTuple):
+    """A faulty run's chunks may start at any step before its first fault. `paths` is read only if the runs part."""
+
+    code: Code
+    chunks: Callable[[], Iterable[Chunk]]
+    paths: Callable[[], Iterable[Array]]  # the chunks' `instructions`
+
+    @classmethod
+    def in_memory(cls, code: Code, chunks: Sequence[Chunk]) -> "Run":
+        return cls(code, lambda: chunks, lambda: [chunk.instructions for chunk in chunks])
+
+    @classmethod
+    def of(cls, trace: Trace, first_chunk: int = 0) -> "Run":
+        numbers = range(first_chunk, trace.chunk_count)
+        return cls(trace.code, lambda: _decoded_ahead(trace, numbers), lambda: map(trace.instructions, numbers))
+
+
+def _decoded_ahead(trace: Trace, numbers: range) -> Iterator[Chunk]:
+    with ThreadPoolExecutor(1) as thread:
+        pending: deque[Future[Chunk]] = deque()
+        for number in numbers:
+            pending.append(thread.submit(trace.chunk, number))
+            if len(pending) > _CHUNKS_AHEAD:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

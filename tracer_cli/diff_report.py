@@ -1,0 +1,241 @@
+"""The wording of `tracer diff`, as text and as JSON."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from propagate.diff import Diff
+from propagate.graph import Graph, readable_graph, variable_graph, whole_graph
+from propagate.locations import Kind
+from propagate.outcome import Outcome
+from propagate.signature import Corruption, Link, Parting, Point, Values
+from tracer.binary.variables import Part
+from tracer.isa import isa_named
+from tracer.process import End
+from tracer.trace.file import Trace
+
+_PARTINGS, _LINKS, _OTHERS, _SOURCES, _CONTEXT_BYTES = 3, 14, 8, 3, 24
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Aligned columns. A row of one cell runs across them."""
+    widths = [max(map(len, column)) for column in zip(*(row for row in rows if len(row) > 1), strict=True)]
+    for row in rows:
+        yield ("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False))).rstrip()
+
+
+def _value(value: int, part: Part | None) -> str:
+    return part.format(value.to_bytes(part.size, "little")) if part else hex(value)
+
+
+def _change(node: Corruption) -> str:
+    return " -> ".join(_value(value, node.part) for value in node.first)
+
+
+class Report:
+    def __init__(self, found: Diff, golden: Trace, faulty: Trace) -> None:
+        self._found, self._golden, self._faulty = found, golden, faulty
+        self._signature, self._program = found.signature, found.program
+        self._faults = faulty.summary.trial.faults if faulty.summary.trial else ()
+
+    def _verdict(self) -> str:
+        outcome, detail = self._found.verdict
+        return f"{outcome} ({detail})" if detail else str(outcome)
+
+    def title(self) -> str:
+        return f"{'; '.join(fault.fault for fault in self._faults) or 'no fault'}: {self._verdict()}"
+
+    def lines(self, whole: bool) -> Iterator[str]:
+        yield from (f"{label + ':':13}{text}" if label else f"{'':13}{text}" for label, text in self._summary())
+        if not self._signature.location_count and not self._signature.parting_count:
+            yield "No difference: the runs execute the same instructions on the same values."
+        for section in (self._locations(whole), self._partings(), self._chain(), self._limits()):
+            if lines := list(section):
+                yield from ("", *lines)
+
+    def _place(self, pc: int) -> str:
+        line, function = self._program.line_at(pc), self._program.function_at(pc)
+        return f"{line} in {function}" if line and function else self._program.describe(pc)
+
+    def _summary(self) -> Iterator[tuple[str, str]]:
+        found = self._found
+        for fault in self._faults:
+            yield "Fault", fault.fault
+        yield "Outcome", self._verdict()
+        if found.latency is not None:
+            cause = [str(found.ending.cause)] if found.ending.cause else []
+            cause += [f"address {found.ending.address:#x}"] if found.ending.address is not None else []
+            yield "", ", ".join([*cause, f"{_counted(found.latency, 'step')} after the fault"])
+        if found.wrong_output:
+            name, offset = found.wrong_output
+            yield "", f"byte {offset:,} of {name} is the first wrong one"
+            yield "", f"golden {self._excerpt(self._golden)}"
+            yield "", f"faulty {self._excerpt(self._faulty)}"
+        if first := self._signature.first:
+            yield (
+                "First error",
+                f"{first.location} {_change(first)}, step {first.first_step:,}, {self._place(first.pc)}",
+            )
+
+    def _excerpt(self, trace: Trace) -> str:
+        """The line around the first wrong byte."""
+        assert self._found.wrong_output
+        name, offset = self._found.wrong_output
+        if name not in trace.outputs:
+            return "has no such file"
+        data = trace.outputs[name]
+        start = max(data.rfind(b"\n", 0, offset) + 1, offset - _CONTEXT_BYTES)
+        line = data[start:offset] + b"".join(data[offset : offset + _CONTEXT_BYTES].partition(b"\n")[:2])
+        return repr(line)[1:] + ", and ends there" * (offset == len(data))
+
+    def _locations(self, whole: bool) -> Iterator[str]:
+        signature = self._signature
+        variables = sum(node.kind == Kind.VARIABLE for node in signature.probed)
+        if not signature.location_count:
+            return
+        if whole:
+            graph = whole_graph(signature)
+        else:
+            graph = variable_graph(signature) if variables else readable_graph(signature, _OTHERS)
+        others = signature.location_count - variables
+        yield f"What went wrong: {_counted(variables, 'variable')}, and {others:,} of the registers and other places"
+        header = "location", "step", "where", "golden -> faulty", "errors", "healed", "from"
+        yield from _table([header, *self._location_rows(graph)])
+        if len(graph.nodes) < signature.location_count:
+            yield "  (--all lists every location)"
+
+    def _location_rows(self, graph: Graph) -> Iterator[Sequence[str]]:
+        sources = {node.location: ["the fault"] * node.is_root for node in graph.nodes}
+        for edge in graph.edges:
+            if edge.source != edge.target:
+                sources[edge.target].append(f"{edge.source} ({edge.kind})")
+        for node in graph.nodes:
+            blamed = sources[node.location]
+            yield (
+                node.location, f"{node.first_step:,}", self._place(node.pc), _change(node), f"{node.errors:,}",
+                "no" if node.healed_step is None else f"{node.healed_step:,}",
+                ", ".join(blamed[:_SOURCES] + ["..."] * (len(blamed) > _SOURCES)),
+            )  # fmt: skip
+
+    def _partings(self) -> Iterator[str]:
+        signature = self._signature
+        if not signature.parting_count:
+            yield from ["Control flow never parted."] * bool(signature.location_count)
+            return
+        listed = signature.partings[:_PARTINGS]
+        yield f"Control flow parted {_counted(signature.parting_count, 'time')}"
+        yield from map(self._parting, listed)
+        last = [parting for parting in signature.partings[_PARTINGS:] if not parting.met]
+        if more := signature.parting_count - len(listed) - len(last):
+            yield f"  ... {more:,} more"
+        yield from map(self._parting, last)
+
+    def _parting(self, parting: Parting) -> str:
+        parted, met, lost = parting
+        start = f"  step {parted.faulty_step:,}, {self._place(parted.pc)}: {'lost in a wild jump; ' * lost}"
+        if met is None:
+            return start + "never met again"
+        golden, faulty = met.golden_step - parted.golden_step - 1, met.faulty_step - parted.faulty_step - 1
+        return start + f"met again at {self._place(met.pc)}, after {_counted(faulty, 'step')} (golden: {golden:,})"
+
+    def _interest(self, link: Link) -> int:
+        """Lower for what a reader would sooner see."""
+        if link.kind == Kind.VARIABLE:
+            return 0
+        if self._program.own_code().holds(link.pc):
+            return 1 if link.is_branch else 2
+        return 3
+
+    def _shown(self, chain: list[Link]) -> set[int]:
+        """Both ends, the output byte's store, and as many as fit of the rest."""
+        interests = [self._interest(link) for link in chain]
+        shown = {0, len(chain) - 2, len(chain) - 1}
+        for interest in range(4):
+            more = [n for n in range(len(chain)) if interests[n] == interest and n not in shown]
+            room = _LINKS - len(shown)
+            if len(more) > room:
+                return shown | ({*more[: room // 2], *more[len(more) - room // 2 :]} if interest < 3 else set())
+            shown |= set(more)
+        return shown
+
+    def _chain(self) -> Iterator[str]:
+        chain, isa = self._found.chain, isa_named(self._faulty.summary.launch.isa)
+        if not chain:
+            return
+        goal = {Outcome.SDC: "the wrong byte", Outcome.CRASH: "the crash"}.get(self._found.verdict.outcome, "the end")
+        yield f"From the fault to {goal}"
+        rows: list[Sequence[str]] = [("step", "where", "instruction", "by", "wrote")]
+        shown, skipped = self._shown(chain), 0
+        for number, link in enumerate(chain):
+            skipped += link.omitted + (number not in shown)
+            if number in shown:
+                rows += [(f"... {_counted(skipped, 'step')}",)] * bool(skipped)
+                text = isa.text(link.encoding, link.pc) if link.encoding else "(cannot be fetched)"
+                rows.append((f"{link.step:,}", self._place(link.pc), text, link.path or "fault", self._written(link)))
+                skipped = 0
+        yield from _table(rows)
+
+    def _written(self, link: Link) -> str:
+        if link.location is None:
+            return self._found.wrong_output.output if self._found.wrong_output else ""
+        if link.is_branch:
+            return f"went to {self._place(link.faulty)}"
+        right = "" if link.golden is None else f", not {_value(link.golden, link.part)}"
+        return f"{link.location} = {_value(link.faulty, link.part)}{right}"
+
+    def _limits(self) -> Iterator[str]:
+        partings, scope = self._signature.partings, self._faulty.summary.scope
+        if partings and not partings[-1].met and self._found.ending.kind != End.EXIT:
+            yield "What the runs wrote after they last parted is not judged, because they never met again."
+        if scope != type(scope)():
+            yield "Only the steps that were recorded with their operands are compared."
+        if self._signature.edges_cut:
+            yield "Some edges are missing: a value came from too many locations to keep them all."
+
+
+def _values(values: Values) -> dict[str, str]:
+    return {"golden": hex(values.golden), "faulty": hex(values.faulty)}
+
+
+def _fields(row: Corruption | Link) -> dict[str, Any]:
+    return {name: value for name, value in row._asdict().items() if name != "part"}
+
+
+def as_object(found: Diff) -> dict[str, Any]:
+    signature, program = found.signature, found.program
+
+    def place(pc: int) -> dict[str, Any]:
+        line = program.line_at(pc)
+        return {"pc": hex(pc), "function": program.function_at(pc), "source": line and str(line)}
+
+    def corruption(node: Corruption) -> dict[str, Any]:
+        return _fields(node) | place(node.pc) | {"first": _values(node.first), "last": _values(node.last)}
+
+    def point(at: Point) -> dict[str, Any]:
+        return at._asdict() | place(at.pc)
+
+    def parting(row: Parting) -> dict[str, Any]:
+        return {"parted": point(row.parted), "met": row.met and point(row.met), "lost": row.lost}
+
+    def link(row: Link) -> dict[str, Any]:
+        values = {"golden": None if row.golden is None else hex(row.golden), "faulty": hex(row.faulty)}
+        return _fields(row) | place(row.pc) | values | {"encoding": row.encoding.hex()}
+
+    return {
+        **found.verdict._asdict(),
+        "activation": signature.activation,
+        "latency": found.latency,
+        "cause": str(found.ending.cause) if found.ending.cause else None,
+        "address": None if found.ending.address is None else hex(found.ending.address),
+        "wrong_output": found.wrong_output and found.wrong_output._asdict(),
+        "signature": [*map(corruption, signature.corruptions)],
+        "edges": [edge._asdict() for edge in signature.edges],
+        "variable_edges": [edge._asdict() for edge in signature.probed_edges],
+        "edges_cut": signature.edges_cut,
+        "parting_count": signature.parting_count,
+        "partings": [*map(parting, signature.partings)],
+        "chain": [*map(link, found.chain)],
+    }
