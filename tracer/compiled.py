@@ -4,6 +4,7 @@ Compiled code holds every machine value in an int64, because Numba turns a mix o
 It allocates nothing, which spares it reference counting: callers hand it arrays and records.
 """
 
+import copy
 import functools
 import hashlib
 import re
@@ -17,6 +18,8 @@ import numpy as np
 import platformdirs
 from llvmlite import ir
 from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -57,14 +60,36 @@ def _cached(function: Callable[..., Any]) -> Iterator[None]:
         config.CACHE_DIR = usual
 
 
+class _InnerLibrary(JITCodeLibrary):
+    """Code that is optimised and assembled only as part of its caller. Numba would do both at each level of calls."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _InnerCompiler(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        codegen = copy.copy(self.state.targetctx.codegen())
+        codegen.set_env = lambda _name, _environment: None  # there is no machine code to hold one
+        self.state.library = _InnerLibrary(codegen, func.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(func)
+
+
+_INNER: dict[str, Any] = dict(_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True, pipeline_class=_InnerCompiler)
+
+
 def compiled(function: F) -> F:
-    """A function that only compiled code calls."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=False, **_OPTIONS)(function))
+    """A function that only compiled code calls. Unless told, it would inherit `forceinline` from its first caller."""
+    return cast(F, numba.njit(forceinline=False, **_INNER)(function))
 
 
 def inlined(function: F) -> F:
     """A function that only compiled code calls, on a path so hot that the call itself would show."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
 
 
 def entry(function: F) -> F:
