@@ -23,8 +23,8 @@ class Run(NamedTuple):
         return cls(code, lambda: chunks, lambda: [chunk.instructions for chunk in chunks])
 
     @classmethod
-    def of(cls, trace: Trace, first_chunk: int = 0) -> "Run":
-        numbers = range(first_chunk, trace.chunk_count)
+    def of(cls, trace: Trace) -> "Run":
+        numbers = range(trace.chunk_count)
         return cls(trace.code, lambda: _decoded_ahead(trace, numbers), lambda: map(trace.instructions, numbers))
 
 

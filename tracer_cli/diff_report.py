@@ -151,10 +151,12 @@ class Report:
 
     def _shown(self, chain: list[Link]) -> set[int]:
         """Both ends, the output byte's store, and as many as fit of the rest."""
-        interests = [self._interest(link) for link in chain]
+        latest = {link.pc: n for n, link in enumerate(chain)}
+        earliest = {link.pc: n for n, link in reversed([*enumerate(chain)])}
+        candidates = sorted({*earliest.values(), *latest.values()})  # of a loop, only the first and last rounds
         shown = {0, len(chain) - 2, len(chain) - 1}
         for interest in range(4):
-            more = [n for n in range(len(chain)) if interests[n] == interest and n not in shown]
+            more = [n for n in candidates if self._interest(chain[n]) == interest and n not in shown]
             room = _LINKS - len(shown)
             if len(more) > room:
                 return shown | ({*more[: room // 2], *more[len(more) - room // 2 :]} if interest < 3 else set())
@@ -172,7 +174,7 @@ class Report:
         for number, link in enumerate(chain):
             skipped += link.omitted + (number not in shown)
             if number in shown:
-                rows += [(f"... {_counted(skipped, 'step')}",)] * bool(skipped)
+                rows += [(f"... {skipped:,} more",)] * bool(skipped)
                 text = isa.text(link.encoding, link.pc) if link.encoding else "(cannot be fetched)"
                 rows.append((f"{link.step:,}", self._place(link.pc), text, link.path or "fault", self._written(link)))
                 skipped = 0

@@ -83,7 +83,8 @@ def release(state: Record, number: int) -> None:
 @inlined
 def _count_edges(state: Record, sources: int, target: int, level: int, step: int) -> None:
     key = sources << 32 | target << 1 | level
-    row = find(state.edges, key)
+    recent = location_at(state, target).last_edges
+    row = recent[level] if edges_in(state.edges.rows, recent[level]).key == key else find(state.edges, key)
     if not row:
         if state.edges.count == state.edges.capacity:
             state.edges_cut = True
@@ -91,7 +92,7 @@ def _count_edges(state: Record, sources: int, target: int, level: int, step: int
         row = insert(state.edges, key)
         edges = edges_in(state.edges.rows, row)
         edges.sources, edges.target, edges.level, edges.first_step = sources, target, level, NEVER
-    edges = edges_in(state.edges.rows, row)
+    edges, recent[level] = edges_in(state.edges.rows, row), row
     edges.count += 1
     edges.first_step = min(edges.first_step, step)
 

@@ -7,7 +7,7 @@ from propagate.engine.causes import copy_link, new_link
 from propagate.engine.cursor import stack_pointer
 from propagate.engine.errors import count_error, hold, location_for, piece_at, release
 from propagate.engine.rows import find, insert, times
-from propagate.engine.state import FAULTY, GOLDEN, link_at, pending_in, register_at, word_at
+from propagate.engine.state import FAULTY, GOLDEN, link_at, location_at, pending_in, register_at, word_at
 from tracer.compiled import Record, compiled, inlined, low_bytes, shift_right
 from tracer.trace.tables import REGISTER_WORDS
 from tracer.words import WORD, signed
@@ -180,6 +180,23 @@ def _provisional_link(state: Record, word: Record, wrong: int) -> int:
     return state.missed
 
 
+@inlined
+def _judge_piece(state: Record, word: Record, piece: int, first: int, end: int, key: int, span: int) -> None:
+    """Bytes `first` to `end` of a word are one location, and `piece` are those of them that are wrong."""
+    golden = word.values[GOLDEN] >> 8 * first & low_bytes(end - first)
+    faulty = word.values[FAULTY] >> 8 * first & low_bytes(end - first)
+    provisional = _provisional_link(state, word, piece)
+    link = _judged_link(state, provisional, word.key + first, end - first, golden, faulty)
+    owner = word.owners[first]
+    if _is_dead(state, word, word.key + first):
+        owner = 0
+    elif location_at(state, owner).key != key:
+        owner = location_for(state, key, span)
+    if owner:
+        count_error(state, owner, link)
+    _assign(state, word, piece, link, owner)
+
+
 @compiled
 def _judge_word(state: Record, word: Record) -> None:
     written, known = word.written[GOLDEN] | word.written[FAULTY], word.known[GOLDEN] & word.known[FAULTY]
@@ -196,14 +213,7 @@ def _judge_word(state: Record, word: Record) -> None:
                 end -= 1
             piece = wrong & _byte_mask(first, end)
             if piece:
-                golden = word.values[GOLDEN] >> 8 * first & low_bytes(end - first)
-                faulty = word.values[FAULTY] >> 8 * first & low_bytes(end - first)
-                provisional = _provisional_link(state, word, piece)
-                link = _judged_link(state, provisional, word.key + first, end - first, golden, faulty)
-                owner = 0 if _is_dead(state, word, word.key + first) else location_for(state, key, span)
-                if owner:
-                    count_error(state, owner, link)
-                _assign(state, word, piece, link, owner)
+                _judge_piece(state, word, piece, first, end, key, span)
         first = end
     _assign(state, word, written & ~wrong, 0, 0)
     word.written[GOLDEN] = word.written[FAULTY] = word.starts = 0

@@ -85,8 +85,9 @@ SAMPLE = _record("golden faulty size")
 # `wrong` counts its bytes or words.
 LOCATION = _record(
     "key probed root errors first_step first_instruction judgement wrong wrong_since wrong_steps healed_step",
-    ("first", SAMPLE),
     ("last", SAMPLE),
+    ("last_edges", "i4", 2),
+    ("first", SAMPLE),
 )
 PROGRAM_COUNTER = ZERO_WORD + 1  # a register's location follows its word, and no instruction writes this one
 FIRST_MEMORY_LOCATION = REGISTER_WORDS + 1
