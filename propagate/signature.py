@@ -183,9 +183,17 @@ class Signature:
         """An encoding is changed before the step that first uses it, and counts from there."""
         return max(step, self.activation or 0)
 
+    def _instruction(self, index: int, step: int, where: int) -> int:
+        """A changed encoding is shown at its own instruction, and not at the one that ran when it was changed."""
+        if step == self._step(step):
+            return index
+        offsets = where - self._instructions["address"]
+        return max(np.flatnonzero((offsets >= 0) & (offsets < self._instructions["size"])).tolist(), default=index)
+
     def _corruptions(self, numbers: np.ndarray) -> list[Corruption]:
         rows = self._found.locations[numbers]
-        pcs = self._instructions["address"][rows["first_instruction"]].tolist()
+        indices = [self._instruction(*row) for row in rows[["first_instruction", "first_step", "key"]].tolist()]
+        pcs = self._instructions["address"][indices].tolist()
         return [
             self._corruption(number, SimpleNamespace(**dict(zip(rows.dtype.names, row, strict=True))), unsigned(pc))
             for number, row, pc in zip(numbers.tolist(), rows.tolist(), pcs, strict=True)
@@ -236,7 +244,8 @@ class Signature:
         return [self._link(row, depths[n + 1] - depths[n] - 1, row is rows[-1]) for n, row in enumerate(rows)]
 
     def _link(self, row: np.void, omitted: int, is_last: bool) -> Link:
-        instruction, where = self._instructions[row["instruction"]], unsigned(row["where"])
+        instruction = self._instructions[self._instruction(row["instruction"], row["step"], row["where"])]
+        where = unsigned(row["where"])
         place = self._names.at(where, self._found.mappings) if row["size"] else self._register(where)
         location, kind = (None, None) if is_last else (place.name, place.kind)
         return Link(
@@ -249,9 +258,6 @@ class Signature:
 
 def _whole(place: Place, size: int) -> Part | None:
     return place.part if place.part and place.part.size == size else None
-
-
-
 
 
 class Comparer:

@@ -14,6 +14,7 @@ from tracer.binary.program import Program
 from tracer.errors import BadInput
 from tracer.isa import isa_named
 from tracer.record import record
+from tracer.trace.summary import Scope
 
 BUILDS = [(64, "-O0"), (64, "-O2"), (32, "-O0"), (32, "-O2")]
 every_build = pytest.mark.parametrize("build_as", BUILDS, ids=lambda build_as: f"{build_as[0]}{build_as[1]}")
@@ -185,6 +186,32 @@ def test_a_changed_encoding_is_the_source_of_what_it_computes(golden_of, tmp_pat
     assert {name: (node.first, node.latency) for name, node in variables(found).items()} == {"hit": ((1, 3), 0)}
     [(source, target, path)] = variable_edges(found)
     assert (source.startswith("early_return+"), target, path) == (True, "hit", "data")
+    assert found.signature.first.pc == store["address"]
+
+
+def test_a_changed_program_counter_is_a_root(golden_of, tmp_path):
+    golden = golden_of("propagation.c")
+    step = first_write(golden, "scaled")
+    size = golden.code.instructions[golden.instructions(0)[step]]["size"]
+    found = diff(golden, inject(golden, tmp_path / "faulty", [f"reg:name=pc,step={step},add={size}"]))
+    assert variable_edges(found) == {("pc", "scaled", "control")}
+    assert found.signature.partings[0].lost and found.signature.partings[0].met.golden_step == step + 1
+
+
+def test_symbols_and_a_few_recorded_functions_are_enough(tmp_path):
+    program = build("propagation.c", 64, "-g0", "-static")
+    found = flip_diff(record(tmp_path / "golden", [str(program)], stdin=b"", scope=Scope(("main",))), "sensor", 4)
+    assert [node.location for node in found.signature.probed] == ["sensor", "scaled", "alarm"]
+
+
+def test_two_inputs_differ_from_where_they_are_read(tmp_path):
+    source = tmp_path / "reads.c"
+    source.write_text(
+        "#include <unistd.h>\nchar text[9]; int x, y; int main() { read(0, text, 9); x = text[8]; y = *text; }"
+    )
+    program = str(build(source, 64, "-static"))
+    found = diff(*(record(tmp_path / text, [program], stdin=text.encode()) for text in ("abcdefghi", "abcdefghj")))
+    assert variable_edges(found) == {("text[8]", "x", "data")}
 
 
 @every_build

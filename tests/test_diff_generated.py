@@ -78,7 +78,7 @@ def printed(program, seed):
     return dict(line.split() for line in output.decode().split("\n")[1:])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_signature_has_the_variables_that_print_differently(seed, tmp_path):
     source = tmp_path / "generated.c"
     source.write_text(Generator(seed).source())

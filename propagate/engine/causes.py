@@ -97,7 +97,7 @@ def gather(state: Record, cause: Record, twins: int, value_lane: int) -> None:
     side = state.faulty
     instruction, cells = next_instruction(side), cells_at(side, side.offset)
     begin(state, cause)
-    if not twins and instruction.address < state.changed_end and instruction.address + 16 > state.changed_start:
+    if not twins and state.changed_start - instruction.size < instruction.address < state.changed_end:
         add_memory(state, cause, instruction.address, instruction.size)
     for n in range(instruction.lanes):
         lane, cell = lane_in(side.lanes, instruction.first_lane + n), cell_in(cells, n)

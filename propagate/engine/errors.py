@@ -2,7 +2,7 @@
 
 from propagate.engine.rows import NEVER, find, insert
 from propagate.engine.sources import only
-from propagate.engine.state import DIRECT, PROBED, edges_in, link_at, location_at, span_in
+from propagate.engine.state import DIRECT, PROBED, UNSEEN, edges_in, link_at, location_at, span_in
 from tracer.compiled import Record, compiled, inlined, load_byte
 from tracer.process import PAGE
 
@@ -118,7 +118,7 @@ def count_error(state: Record, number: int, link_number: int) -> None:
     if link.origin and location.probed:
         _count_edges(state, link.origin, number, PROBED, link.since)
     link.judged, link.direct = True, only(number)
-    if not link.parent:
-        location.root = True
-    if location.probed or not link.parent:
+    struck = not link.parent and link.kind != UNSEEN
+    location.root |= struck
+    if location.probed or struck:
         link.origin = link.direct

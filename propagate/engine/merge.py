@@ -24,6 +24,7 @@ from propagate.engine.state import (
     LISTED_PARTINGS,
     PROGRAM_COUNTER,
     STATE,
+    UNSEEN,
     facts_in,
     frame_in,
     instruction_in,
@@ -144,6 +145,7 @@ def _change_together(state: Record) -> None:
     put_changes(state, state.faulty)
     if state.cause_step != step_of(state.faulty) - 1:
         clear(state.cause)
+        state.cause.kind = UNSEEN
     expect_missed(state, state.cause)
     state.judging, state.now = AT_STEP, step_of(state.faulty)
     state.judgement += 1

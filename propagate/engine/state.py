@@ -14,6 +14,7 @@ from tracer.words import WORD
 
 GOLDEN, FAULTY = range(2)
 DATA, ADDRESS, CONTROL = range(3)  # a path through several inputs has the last of their kinds in this order
+UNSEEN = 3  # as the kind of a link with no parent: steps that have no operands made it, and not a fault
 
 
 def _record(integers: str, *others: Any) -> np.dtype[Any]:

@@ -11,6 +11,7 @@ from propagate.engine.state import (
     EFFECT,
     EMITS,
     FAULTY,
+    UNSEEN,
     WRITES,
     cell_in,
     change_in,
@@ -62,6 +63,7 @@ def put_changes(state: Record, side: Record) -> None:
         if change.by != BY_KERNEL or state.cause_step != step_of(state.faulty) - 1:
             cause = state.narrow
             begin(state, cause)
+            cause.kind = cause.kind if cause.parent else UNSEEN
         if change.by == BY_FAULT:
             clear(cause)
             if change.place == MEMORY:
