@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from elftools.dwarf.callframe import FDE, RegisterRule
+from elftools.dwarf.constants import DW_CFA
 from elftools.dwarf.dwarf_expr import DWARFExprParser
 
 from tracer.binary.dwarf import DebugInfo
@@ -54,6 +55,8 @@ class Frames:
             yield FrameRule(start, end, None)
 
     def _decode(self, entry: Any) -> list[FrameRule]:
+        # pyelftools refuses this instruction, which IA-32 C++ uses and which changes no rule.
+        entry.instructions = [step for step in entry.instructions if step.opcode != DW_CFA.GNU_args_size]
         rows = entry.get_decoded().table
         ends = [row["pc"] for row in rows[1:]] + [_start(entry) + entry["address_range"]]
         bases = [self._bases(row) for row in rows]
