@@ -8,7 +8,14 @@ from tests.programs import build
 
 PROGRAMS = Path(__file__).parent / "programs"
 # The size at which each runs for about 75,000 steps, when built for x86-64 at -O0 and at -O2.
-SIZES = {"calc": (22, 36), "tree": (180, 330), "solve": (3, 14), "sort": (230, 640), "words": (100, 130), "cipher": (42, 80)}
+SIZES = {
+    "calc": (22, 36),
+    "tree": (180, 330),
+    "solve": (3, 14),
+    "sort": (230, 640),
+    "words": (100, 130),
+    "cipher": (42, 80),
+}
 
 
 class Workload(NamedTuple):

@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
-from tracer.steps import mappings_at
 
 from injector.code_use import CodeReads
 from propagate.outcome import signal_name
@@ -18,6 +17,7 @@ from tracer.kernel.host import Host
 from tracer.machine.machine import Limits, Machine
 from tracer.machine.state import NEVER
 from tracer.process import End, Mapping
+from tracer.steps import mappings_at
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.decode import PackedChunk, expand
 from tracer.trace.file import Trace

@@ -142,7 +142,11 @@ def probe_anchor(loop: Record, cpu: Record, end: Record) -> bool:
     store, errors = store_at(loop.store), loop.errors
     undisturbed = loop.anchor_changes == cpu.outside_changes
     compare_registers(cpu, store, errors, 0)
-    alike = undisturbed and errors.digest[0] == loop.anchor_registers and compare_memory(cpu, store, errors, loop.anchor_base)
+    alike = (
+        undisturbed
+        and errors.digest[0] == loop.anchor_registers
+        and compare_memory(cpu, store, errors, loop.anchor_base)
+    )
     if alike and errors.digest[0] == loop.anchor.low and errors.digest[1] == loop.anchor.high:
         set_end(end, HANG, 0, NO_ADDRESS, 0)
         return True

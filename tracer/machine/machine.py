@@ -61,7 +61,7 @@ class Machine:
         self._guarded: set[Mapping] = set()
         self._calls = x86.system_calls(self.isa)
         self._call_values = memoryview(self.cpu.call.values).cast("B").cast("Q")
-        self._clean_context = self.emulators.new_context()
+        self.clean_context = self.emulators.new_context()
         self._ending = Ending(End.STEP_LIMIT)
         self._services = {
             state.DECODE: self._decode,
@@ -205,7 +205,7 @@ class Machine:
             self.recording.note_fault()
         if self.recording:
             settle_at(self.address)
-        self.processor.clear_exception(self._clean_context)
+        self.processor.clear_exception(self.clean_context)
         self._enter_kernel(self.kernel.fault, ending.signal, Cause(ending.cause), address)
 
     def _raise(self, signal: int = 0, cause: Cause = Cause.NONE, address: int = NO_ADDRESS, needed: int = 0) -> None:

@@ -16,9 +16,9 @@ def command(golden: str, faulty: str, as_json: bool, dot: str | None, gml: str |
     """Compare a faulty run with the golden run, and show where the errors went."""
     from propagate.diff import diff
     from propagate.graph import readable_graph, whole_graph, write_dot, write_gml
+    from tracer.text import printable
     from tracer.trace.file import Trace
     from tracer_cli.diff_report import Report, as_object
-    from tracer_cli.terminal import printable
 
     traces = Trace(golden), Trace(faulty)
     found = diff(*traces)

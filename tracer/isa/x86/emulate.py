@@ -101,7 +101,7 @@ class Emulation:
             value &= 0xFFFF
             if not self._is_loadable(name, value):
                 raise Trap(SIGSEGV, Cause.BAD_SEGMENT)
-        elif self._bits == 64 and (name.startswith("e") and name != "es" or name.endswith("d")):
+        elif self._bits == 64 and ((name.startswith("e") and name != "es") or name.endswith("d")):
             name, value = "r" + name[1:].removesuffix("d"), value & 0xFFFFFFFF
         self._cpu.set_register(name, value)
 
