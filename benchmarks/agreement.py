@@ -1,7 +1,7 @@
 """How often a fault has the same outcome here as on the real CPU: python -m benchmarks.agreement
 
-Faults whose native outcome moves with the stack's position or the time limit have no one right answer, and are left out.
-`unsupported` counts as disagreement.
+Faults whose native outcome moves with the stack's position or the time limit have no one right answer, and are left
+out. `unsupported` counts as disagreement.
 """
 
 import argparse

@@ -23,10 +23,9 @@ def criteria_of(results: Results, golden: Trace, check: Plugin | None = None) ->
             else f"{results.path} was judged without --check"
         )
     stored = {field.name: settings[field.name] for field in dataclasses.fields(Criteria)}
-    return Criteria(
-        **{name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
-        | {"check": check}
-    )
+    stored |= {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
+    stored["check"] = check
+    return Criteria(**stored)
 
 
 def replay(golden: Trace, output: PathName, results: Results, row: int, check: Plugin | None = None) -> Trace:

@@ -12,6 +12,7 @@ from tracer.trace.file import Trace
 
 Outputs = Mapping[str, bytes]
 STREAMS = ("stdout", "stderr")
+_NAMED_SIGNALS = frozenset(map(int, signal.Signals))
 
 
 class Outcome(StrEnum):
@@ -40,7 +41,7 @@ class Difference(NamedTuple):
 
 
 def signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in iter(signal.Signals) else f"SIG{number}"
+    return signal.Signals(number).name if number in _NAMED_SIGNALS else f"SIG{number}"
 
 
 def output_names(golden: Outputs, faulty: Outputs) -> list[str]:

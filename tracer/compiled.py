@@ -173,6 +173,7 @@ load_half_word = _load(32)
 load_byte = _load(8)
 store_word = _store(64)
 store_byte = _store(8)
+widened = _operation(types.int64, 1, lambda _builder, value: value)  # a narrow field as an int64
 shift_right = _operation(types.int64, 2, lambda b, value, count: b.lshr(value, count))  # fills with zeros
 leading_zeros = _operation(types.int64, 1, lambda b, value: b.ctlz(value, ir.Constant(ir.IntType(1), 0)))
 

@@ -9,15 +9,44 @@ if TYPE_CHECKING:
     from injector.criteria import Criteria
 
 _OPTIONS = [
-    click.option("--hang-steps", type=click.IntRange(1), metavar="N", help="The step budget. [10 times the golden run's, at least 100,000]"),
-    click.option("--tolerance", default=0.0, metavar="FRACTION", help="Numbers in the output may be off by this much of their size."),
-    click.option("--absolute-tolerance", default=0.0, metavar="AMOUNT", help="Numbers in the output may be off by this much."),
+    click.option(
+        "--hang-steps",
+        type=click.IntRange(1),
+        metavar="N",
+        help="The step budget. [10 times the golden run's, at least 100,000]",
+    ),
+    click.option(
+        "--tolerance",
+        default=0.0,
+        metavar="FRACTION",
+        help="Numbers in the output may be off by this much of their size.",
+    ),
+    click.option(
+        "--absolute-tolerance", default=0.0, metavar="AMOUNT", help="Numbers in the output may be off by this much."
+    ),
     click.option("--ignore-lines", multiple=True, metavar="REGEX", help="Leave out the output lines that match."),
-    click.option("--ignore-output", "ignore_outputs", multiple=True, metavar="NAME", help="Leave out stdout, stderr or a written file."),
-    click.option("--check", metavar="FILE.py:FUNCTION", help="Your own test of outputs that differ. True accepts them."),
-    click.option("--detect-function", "detect_functions", multiple=True, metavar="NAME", help="Reaching it means detected."),
-    click.option("--detect-status", "detect_statuses", multiple=True, type=click.IntRange(0, 255), metavar="N", help="Exiting with it means detected."),
-]  # fmt: skip
+    click.option(
+        "--ignore-output",
+        "ignore_outputs",
+        multiple=True,
+        metavar="NAME",
+        help="Leave out stdout, stderr or a written file.",
+    ),
+    click.option(
+        "--check", metavar="FILE.py:FUNCTION", help="Your own test of outputs that differ. True accepts them."
+    ),
+    click.option(
+        "--detect-function", "detect_functions", multiple=True, metavar="NAME", help="Reaching it means detected."
+    ),
+    click.option(
+        "--detect-status",
+        "detect_statuses",
+        multiple=True,
+        type=click.IntRange(0, 255),
+        metavar="N",
+        help="Exiting with it means detected.",
+    ),
+]
 
 
 def criteria_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -30,4 +59,5 @@ def criteria_from(options: dict[str, Any]) -> "Criteria":
     from injector.criteria import Criteria
     from injector.plugins import Plugin
 
-    return Criteria(**options | {"check": options["check"] and Plugin.read(options["check"])})
+    options["check"] = options["check"] and Plugin.read(options["check"])
+    return Criteria(**options)

@@ -60,9 +60,7 @@ def _line_ranges(lines: Sequence[Line]) -> Iterator[str]:
 
 def _print_inputs(report: Report) -> None:
     if report.inputs == 1:
-        print(
-            "These rates hold for this one input. Others can differ by far more than any interval: report several together."
-        )
+        print("These rates hold for this input alone. Others can differ by more than any interval: report several.")
     elif report.spreads:
         print(f"Between the {report.inputs} inputs:\n")
         rows = [

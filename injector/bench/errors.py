@@ -1,4 +1,4 @@
-"""A trial's state as its difference from a checkpoint, and skipping the stretch in which the golden run reads none of it.
+"""A trial's errors, as its difference from a checkpoint, and skipping the stretch in which nothing reads them.
 
 While no wrong bit is read, the trial does exactly what the golden run does. So its state at a later checkpoint is that
 checkpoint's, with the wrong bits that were not overwritten on the way.

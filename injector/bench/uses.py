@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from injector.golden import Golden
-from tracer.compiled import Array, Record, compiled, entry, inlined, layout, record_at, shift_right
+from tracer.compiled import Array, Record, compiled, entry, inlined, layout, record_at, shift_right, widened
 from tracer.machine.emulators import lazy_record
 from tracer.machine.pages import page_of
 from tracer.machine.snapshots import MOST_CHECKPOINTS
@@ -103,13 +103,13 @@ def _add_chunk(
         interval, instruction = uses.intervals[uses.current], instructions[steps[offset]]
         if uses.fetched_in[steps[offset]] != uses.current + 1:
             uses.fetched_in[steps[offset]] = uses.current + 1
-            _use_memory(uses, instruction.address, np.int64(instruction.size), True, False)
+            _use_memory(uses, instruction.address, widened(instruction.size), True, False)
         for n in range(instruction.lanes):
             lane, where = lanes[instruction.first_lane + n], cells[cell + n].where
             if lane.place != MEMORY:
                 interval.reads[where] |= (lane.reads | lane.undefined) & ~interval.writes[where]
             elif lane.reads:
-                _use_memory(uses, where, np.int64(lane.size), True, False)
+                _use_memory(uses, where, widened(lane.size), True, False)
         while by_kernel < len(kernel_uses) and kernel_uses[by_kernel].step == first_step + offset:
             _use_by_kernel(uses, kernel_uses[by_kernel])
             by_kernel += 1
@@ -118,7 +118,7 @@ def _add_chunk(
             if lane.place != MEMORY:
                 interval.writes[where] |= lane.writes
             elif lane.writes:
-                _use_memory(uses, where, np.int64(lane.size), False, True)
+                _use_memory(uses, where, widened(lane.size), False, True)
         cell += instruction.lanes
 
 

@@ -76,7 +76,8 @@ class Campaign:
         self.golden, self.plan = Golden(golden), plan
         program = self.golden.program
         self.selection = program.select(plan.targets) if plan.targets else program.own_code()
-        self._covered, self._listed = self.selection.description, None
+        self._covered = self.selection.description
+        self._listed: str | None = None
         self.space = self._listed_space(plan.fault_file) if plan.fault_file else self._model_space(plan.model or "")
         least, most = _SHARD_SIZES
         self._shard_size = self.space.shard_factor * min(max(_STEPS_A_SHARD // self.golden.steps, least), most)

@@ -31,7 +31,8 @@ def shuffled(size: int, seed: int, start: int, stop: int) -> Array:
     low_bits, values = np.uint64((1 << half) - 1), np.arange(start, stop, dtype=np.uint64)
     outside = np.arange(len(values))
     while len(outside):
-        left, right = values[outside] >> half, values[outside] & low_bits
+        left: Array = values[outside] >> half
+        right: Array = values[outside] & low_bits
         for key in keys:
             left, right = right, left ^ _scrambled(right, key) & low_bits
         values[outside] = left << half | right

@@ -20,12 +20,8 @@ from tracer.errors import BadInput
 from tracer.files import PathName, replacing
 from tracer.trace.tables import Array
 
-RUN = np.dtype(
-    [
-        (name, "i8")
-        for name in ["position", "target", "hit", "bit", "activation", "verdict", "last_step", "last_address"]
-    ]
-)
+_RUN_COLUMNS = ["position", "target", "hit", "bit", "activation", "verdict", "last_step", "last_address"]
+RUN = np.dtype([(name, "i8") for name in _RUN_COLUMNS])
 _ROWS_A_STATEMENT = 100  # one statement for many rows halves the cost of each
 _COMMIT_SECONDS = 1.0
 _FREE_TO_CHANGE = ("golden", "fault_file", "finished")  # paths may move
@@ -92,9 +88,9 @@ class ResultsWriter:
     def add_shard(self, shard: int, runs: Array, texts: Sequence[str], counts: Counter[Outcome]) -> None:
         whole = len(runs) - len(runs) % _ROWS_A_STATEMENT
         for part, size in ((runs[:whole], _ROWS_A_STATEMENT), (runs[whole:], 1)):
-            values = ", ".join([f"({', '.join('?' * len(RUN))})"] * size)
+            values = ", ".join([f"({', '.join('?' * len(_RUN_COLUMNS))})"] * size)
             self._connection.executemany(
-                f"INSERT INTO runs VALUES {values}", part.view("i8").reshape(-1, len(RUN) * size).tolist()
+                f"INSERT INTO runs VALUES {values}", part.view("i8").reshape(-1, len(_RUN_COLUMNS) * size).tolist()
             )
         self._connection.executemany(
             "INSERT INTO texts VALUES (?, ?)", map(_storable, zip(runs["position"].tolist(), texts, strict=False))

@@ -64,7 +64,7 @@ class Lane(NamedTuple):
     explicit: bool = False
     bookkeeping: bool = False
     base: int = ZERO_WORD
-    index: int = ZERO_WORD
+    index: int = ZERO_WORD  # type: ignore[assignment]
     segment: int = ZERO_WORD
     scale: int = 1
     index_size: int = 8

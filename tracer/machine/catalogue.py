@@ -2,7 +2,8 @@
 
 import re
 import struct
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +19,12 @@ from tracer.words import signed, unsigned
 
 _ROW = struct.Struct("<q16siiihB?6BbB")  # DECODED, which this writes several times as fast as NumPy
 _UNDESCRIBED = -1
-_MASKS = slice(Lane._fields.index("name"))
-_REST = slice(Lane._fields.index("name") + 1, None)
+_NAME = Lane._fields.index("name")
 
 
-def lane_row(lane: Lane, name: int) -> tuple[int, ...]:
-    return (*map(signed, lane[_MASKS]), name, *lane[_REST])
+def lane_row(lane: Sequence[Any], name: int) -> tuple[int, ...]:
+    """A Lane as a row of LANE."""
+    return (*map(signed, lane[:_NAME]), name, *lane[_NAME + 1 :])
 
 
 class Catalogue:
@@ -49,7 +50,7 @@ class Catalogue:
         return Code(self._entries[: self._entry_count], self._lanes[: self._lane_count], list(self._names))
 
     def decode(self, address: int) -> bool:
-        """Add the instructions in the window, from `address` to the end of their block. False if not even one can be fetched."""
+        """Add the window's instructions, from `address` to the end of their block. False if none can be fetched."""
         cpu, start = self._cpu, address
         if cpu.decoded_count < len(self._decoded):  # the table has been emptied
             self._decoded.clear()

@@ -70,7 +70,7 @@ class Emulators:
         cpu.context = self.new_context()
 
     def _new_engine(self, isa: Isa) -> Uc:
-        engine = x86.new_engine(isa)
+        engine: Any = x86.new_engine(isa)
         engine.ctl_set_tcg_buffer_size(_TRANSLATION_BUFFER)
         x86.enter_ring_3(engine, isa)
         engine.ctl_set_tlb_mode(uc.UC_TLB_VIRTUAL)

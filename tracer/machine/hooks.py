@@ -3,9 +3,7 @@
 from signal import SIGFPE, SIGSEGV, SIGTRAP
 from typing import NamedTuple
 
-import numpy as np
-
-from tracer.compiled import callback, entry, layout, record_at
+from tracer.compiled import callback, entry, layout, record_at, widened
 from tracer.isa.x86.registers import PC
 from tracer.machine.blocks import check_instruction, enter_block, note_translation
 from tracer.machine.engine import read_word, stop
@@ -25,7 +23,7 @@ _PROTECTION = int(SIGSEGV), int(Cause.PRIVILEGED_INSTRUCTION)
 
 @callback(_CODE_HOOK)
 def on_block(_engine: int, address: int, size: int, cpu: int) -> None:
-    enter_block(cpu_at(cpu), address, np.int64(size))
+    enter_block(cpu_at(cpu), address, widened(size))
 
 
 @callback(_CODE_HOOK)
@@ -40,7 +38,7 @@ def on_checked_instruction(_engine: int, address: int, _size: int, cpu: int) -> 
 
 @callback("void(int64, int64, int64, int64)")
 def on_translation(_engine: int, block: int, _previous: int, cpu: int) -> None:
-    note_translation(cpu_at(cpu), _translation_at(block).address, np.int64(_translation_at(block).size))
+    note_translation(cpu_at(cpu), _translation_at(block).address, widened(_translation_at(block).size))
 
 
 @callback("int32(int64, int64, int32, int64, int64)")

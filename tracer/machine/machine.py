@@ -63,7 +63,7 @@ class Machine:
         self._call_values = memoryview(self.cpu.call.values).cast("B").cast("Q")
         self.clean_context = self.emulators.new_context()
         self._ending = Ending(End.STEP_LIMIT)
-        self._services = {
+        self._services: dict[int, Callable[[], object]] = {
             state.DECODE: self._decode,
             state.EMULATE: self._emulate,
             state.SYSTEM_CALL: self._system_call,
@@ -71,7 +71,7 @@ class Machine:
             state.ALARM: lambda: self._enter_kernel(self.kernel.tick),
             state.BARRIER: self._barrier,
             state.CODE_CHANGED: self._code_changed,
-            state.CHUNK_FULL: lambda: self.recording and self.recording.end_chunk(),
+            state.CHUNK_FULL: self._end_chunk,
         }
         self.cpu.state_key = state.CURRENT_STATE
         self.kernel.start()
@@ -172,8 +172,8 @@ class Machine:
         self._adopt_kernel_state(before)
         if self.recording and effects:
             event = KernelEvent(
-                self.thread.steps - 1, call.name, call.arguments, call.result, tuple(effects.reads), tuple(effects.writes),
-                call.emissions, None, call.opaque or effects.opaque, effects.timed,
+                self.thread.steps - 1, call.name, call.arguments, call.result, tuple(effects.reads),
+                tuple(effects.writes), call.emissions, None, call.opaque or effects.opaque, effects.timed,
             )  # fmt: skip
             self.recording.add_event(event, self.kernel.state.mappings)
             if call.opaque:
@@ -237,6 +237,10 @@ class Machine:
                 self._barrier()
             else:
                 self.cpu.step_until = self.thread.steps + 1
+
+    def _end_chunk(self) -> None:
+        assert self.recording
+        self.recording.end_chunk()
 
     def _code_changed(self) -> None:
         self.catalogue.guard(self.cpu.subject - LONGEST_INSTRUCTION, self.cpu.subject + LONGEST_INSTRUCTION)

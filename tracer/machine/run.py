@@ -1,4 +1,4 @@
-"""The loop that runs a guest: it picks an engine, makes the interventions that are due, and returns to ask for Python."""
+"""The loop that runs a guest: it picks an engine, makes the interventions that are due, and asks for Python."""
 
 from signal import SIGTRAP
 

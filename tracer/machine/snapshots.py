@@ -6,9 +6,7 @@ as its base: every frame outside its touched list equals that checkpoint's. One 
 
 import ctypes
 
-import numpy as np
-
-from tracer.compiled import Record, address_of, compiled, entry, inlined, layout, record_at
+from tracer.compiled import Record, address_of, compiled, entry, inlined, layout, record_at, widened
 from tracer.machine.emulators import address_of_buffer, lazy_memory, lazy_record
 from tracer.machine.engine import memcmp, memcpy, read_registers, uc_context_restore, uc_context_save
 from tracer.machine.machine import Machine
@@ -62,7 +60,7 @@ store_at = record_at(STORE)
 @inlined
 def base_page(store: Record, frame: int) -> int:
     """The host address of what a frame holds at the base."""
-    return store.pool + (np.int64(store.version_of[frame]) << PAGE_BITS)
+    return store.pool + (widened(store.version_of[frame]) << PAGE_BITS)
 
 
 @inlined
@@ -145,7 +143,7 @@ def restore_bookmark(cpu: Record, store: Record) -> None:
         touch(cpu, store.bookmarked[n])
     for n in range(cpu.touched_count):
         frame = cpu.touched[n]
-        page = np.int64(store.bookmark_page[frame])
+        page = widened(store.bookmark_page[frame])
         fill_frame(cpu, frame, store.bookmark_pool + (page << PAGE_BITS) if page else base_page(store, frame))
     restore_thread(cpu, store, store.bookmark)
     _tidy(cpu, store, store.bookmark_count)

@@ -1,8 +1,6 @@
 """Instructions that we run in the emulator's place, compiled because faulty runs loop through them."""
 
-import numpy as np
-
-from tracer.compiled import Record, compiled, low_bytes, shift_right
+from tracer.compiled import Record, compiled, low_bytes, shift_right, widened
 from tracer.isa.x86.cpuid import LEAVES
 from tracer.isa.x86.registers import AX, BX, CX, DX, FLAGS, PF, R11, SF, STATUS_FLAGS, ZF
 from tracer.machine.engine import read_word, set_word
@@ -31,7 +29,7 @@ def run_cpuid(cpu: Record) -> None:
 def run_test(cpu: Record, decoded: Record) -> bool:
     """TEST with an immediate, in the second encoding that processors accept. False if its operand faults."""
     lane = cpu.lanes[cpu.entries[decoded.entry].first_lane]
-    where, size = locate_now(cpu, lane), np.int64(lane.size)
+    where, size = locate_now(cpu, lane), widened(lane.size)
     for address in (where, max(where, (where + size - 1) & -PAGE)):
         if lane.place == MEMORY and not allows(cpu, address, READ):
             note_bad_access(cpu, address, READ, decoded.address)
@@ -46,7 +44,7 @@ def run_test(cpu: Record, decoded: Record) -> bool:
 
 @compiled
 def enter_kernel(cpu: Record) -> bool:
-    """Do what a system call instruction does itself, and leave the call in `cpu.call`. Returns whether it is answered."""
+    """Do what a system call instruction does itself, and leave the call in `cpu.call`. True if it is answered."""
     call = cpu.call
     repeats = call.idle_until == cpu.outside_changes and not cpu.recorder.on
     for n in range(len(call.words)):

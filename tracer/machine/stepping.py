@@ -60,7 +60,7 @@ def _check(cpu: Record, index: int, idle: bool) -> None:
         _raise(cpu, _SIGSEGV, _MISALIGNED, address)
     elif thread.strict & AC and not idle and is_misaligned(cpu, decoded):
         _raise(cpu, _SIGBUS, _MISALIGNED, address)
-    elif hazard == EMULATED or hazard == CALLS_KERNEL:
+    elif hazard in (EMULATED, CALLS_KERNEL):
         stop(cpu, state.EMULATE if hazard == EMULATED else state.SYSTEM_CALL, address)
     elif hazard == NO_EFFECT:
         stop(cpu, state.RESUME, address + decoded.size)

@@ -6,7 +6,7 @@ instruction reads from registers, and all addresses, follow from those and are n
 
 import numpy as np
 
-from tracer.compiled import Record, inlined, leading_zeros, load_word, low_bytes, shift_right, store_word
+from tracer.compiled import Record, inlined, leading_zeros, load_word, low_bytes, shift_right, store_word, widened
 from tracer.trace.tables import FROM_SOURCE, FROM_STRIDE, MEMORY, REGISTER
 
 CHUNK_STEPS = 1 << 15
@@ -47,7 +47,7 @@ def memory_address(lane: Record, registers: Record) -> int:
     index = registers[lane.index] & low_bytes(lane.index_size)
     offset = registers[lane.base] + index * lane.scale + lane.displacement
     if lane.bit_offset:
-        offset += (sign_extend(registers[lane.bit_offset], lane.size) >> 3) & -np.int64(lane.size)
+        offset += (sign_extend(registers[lane.bit_offset], lane.size) >> 3) & -widened(lane.size)
     return (registers[lane.segment] + offset) & low_bytes(lane.address_size)
 
 
@@ -55,7 +55,7 @@ def memory_address(lane: Record, registers: Record) -> int:
 def locate(lane: Record, registers: Record) -> int:
     """The word or the address that a lane stands for, given the registers before its step."""
     if lane.place == REGISTER:
-        return np.int64(lane.word)  # type: ignore[return-value]
+        return widened(lane.word)
     if lane.place == MEMORY:
         return memory_address(lane, registers)
     top = registers[lane.base] >> 11

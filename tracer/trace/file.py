@@ -144,8 +144,8 @@ class TraceWriter:
             "changes": _pack_table(chunk.changes),
             "faulted": chunk.faulted.tolist(),
         }
-        instructions = columns.pop("instructions").tobytes()
-        self._chunks.append((self._write(instructions), self._write(columns)))
+        del columns["instructions"]
+        self._chunks.append((self._write(chunk.instructions.tobytes()), self._write(columns)))
 
 
 def is_trace(path: PathName) -> bool:

@@ -38,6 +38,5 @@ def command(golden: str, output: str, jobs: int | None, scheduler: str | None, *
     started = time.monotonic()
     with closing(ProgressBar()) as bar:
         run_campaign(Trace(golden), output, plan, jobs=jobs, scheduler=scheduler, progress=bar.show).close()
-    say(
-        f"{bar.counts.total():,} trials in {output}, after {time.monotonic() - started:.1f} s: {outcomes_text(bar.counts)}"
-    )
+    seconds = time.monotonic() - started
+    say(f"{bar.counts.total():,} trials in {output}, after {seconds:.1f} s: {outcomes_text(bar.counts)}")

@@ -54,7 +54,7 @@ def command(
     from tracer_cli.wording import ending_text
 
     trace = record(
-        output, program, stdin=stdin or (sys.stdin and sys.stdin.buffer), environment=environment, sysroot=sysroot,
+        output, program, stdin=stdin or (sys.stdin.buffer if sys.stdin else None), environment=environment, sysroot=sysroot,
         max_steps=max_steps, scope=Scope(functions, first_step, end_step), echo=_echo,
     )  # fmt: skip
     summary, size = trace.summary, trace.path.stat().st_size

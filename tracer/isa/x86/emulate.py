@@ -51,11 +51,10 @@ class Emulation:
 
     def _unsupported(self) -> None:
         instruction = self._instruction
-        if instruction.encoding != iced.EncodingKind.LEGACY:
-            # A bad address ends the run whatever the instruction would have computed.
-            if not (instruction.has_op_mask or instruction.is_vsib or "mask" in self._mnemonic):
-                for used in INFO.info(instruction).used_memory():
-                    self._load(self._address(), iced.MemorySizeExt.size(used.memory_size))
+        may_skip_memory = instruction.has_op_mask or instruction.is_vsib or "mask" in self._mnemonic
+        if instruction.encoding != iced.EncodingKind.LEGACY and not may_skip_memory:
+            for used in INFO.info(instruction).used_memory():  # a bad address ends the run, whatever it would compute
+                self._load(self._address(), iced.MemorySizeExt.size(used.memory_size))
         names = "+".join(sorted(features(instruction))).upper()
         advice = "" if names.startswith("INTEL") else f" ({names}): build for -march=x86-64-v2 or older"
         raise Unsupported(f"the instruction `{self._mnemonic}`{advice}")

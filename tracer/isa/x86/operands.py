@@ -35,6 +35,7 @@ _COPIES = ("mov", "cmov", "push", "pop", "stos", "lods", "fld", "fst")
 _STRIDES = {"add", "sub", "inc", "dec"}
 _SCALAR_COPIES = ("mov", "cvt", "sqrt", "rcp", "rsqrt", "round")
 _FXSAVE_XMM_OFFSET = 160
+_NO_ADDRESS = Lane()
 
 
 def _mask(size: int) -> int:
@@ -82,15 +83,14 @@ class Operand:
             reads, writes, keeps, stored = ALL_BITS, ALL_BITS, 0, WORD
         elif self.clears:
             writes, keeps = ALL_BITS, 0
-        common = (reads, writes, undefined, keeps)
-        details = (shift, size, stored, self.addressing, self.explicit, self.bookkeeping)
-        if memory := self.memory:
-            address = (memory.base, memory.index, memory.segment, memory.scale, memory.index_size, memory.address_size)
-            return Lane(*common, memory.displacement + offset, self.name, number, MEMORY, 0, *details, *address)
-        word += offset // WORD
-        if self.depth is None:
-            return Lane(*common, 0, self.name, number, REGISTER, word, *details)
-        return Lane(*common, self.depth, self.name, number, STACKED, word, *details, reg.FPSW)
+        at = self.memory or _NO_ADDRESS
+        place = MEMORY if self.memory else REGISTER if self.depth is None else STACKED
+        return Lane(
+            reads, writes, undefined, keeps, at.displacement + offset if self.memory else self.depth or 0, self.name,
+            number, place, 0 if self.memory else word + offset // WORD, shift, size, stored, self.addressing,
+            self.explicit, self.bookkeeping, reg.FPSW if place == STACKED else at.base, at.index, at.segment, at.scale,
+            at.index_size, at.address_size, at.bit_offset,
+        )  # fmt: skip
 
 
 def register_operand(name: str, named: dict[str, Register]) -> Operand:
