@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from tracer.kernel.guest import Guest
+from tracer.guest import Guest
 from tracer.process import Cause
 from tracer.trace.tables import FROM_LAST, NEXT, REGISTER, ZERO_WORD
 

@@ -4,9 +4,9 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+from tracer.guest import BadAddress, Guest
 from tracer.kernel.abi import Abi
 from tracer.kernel.errors import OutputLimit
-from tracer.kernel.guest import BadAddress, Guest
 from tracer.kernel.host import Host
 from tracer.kernel.state import State
 from tracer.process import Emission, Launch

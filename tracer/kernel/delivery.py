@@ -3,10 +3,10 @@
 import struct
 from contextlib import suppress
 
+from tracer.guest import BadAddress
 from tracer.kernel import signals
 from tracer.kernel.core import Core
 from tracer.kernel.errors import Refused
-from tracer.kernel.guest import BadAddress
 from tracer.kernel.signals import (
     SA_NODEFER,
     SA_ONSTACK,

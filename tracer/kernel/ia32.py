@@ -2,13 +2,13 @@
 
 import struct
 
+from tracer.guest import BadAddress
 from tracer.kernel import delivery, memory, polling, refusals, signals, status, x86
 from tracer.kernel.abi import Abi, Status
 from tracer.kernel.calls import Int, call
 from tracer.kernel.core import Core
 from tracer.kernel.descriptors import any_file
 from tracer.kernel.errors import EINVAL, ESRCH, Refused, Unsupported
-from tracer.kernel.guest import BadAddress
 from tracer.kernel.state import USER, Action, NodeId, Pending
 from tracer.kernel.tree import AT_FDCWD, AT_SYMLINK_NOFOLLOW, find
 from tracer.process import EXECUTE, PAGE, READ, Cause

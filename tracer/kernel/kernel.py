@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+from tracer.guest import BadAddress, Guest
 from tracer.kernel import (
     attributes,
     calls,
@@ -20,7 +21,6 @@ from tracer.kernel import (
 from tracer.kernel.core import Core
 from tracer.kernel.descriptors import initial_state
 from tracer.kernel.errors import EFAULT, EINTR, ERESTARTSYS, Blocked, OutputLimit, Refused, Unsupported
-from tracer.kernel.guest import BadAddress, Guest
 from tracer.kernel.host import Host
 from tracer.kernel.ia32 import IA32
 from tracer.kernel.outputs import outputs

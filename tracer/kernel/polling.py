@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
+from tracer.guest import BadAddress
 from tracer.kernel import limits, signals
 from tracer.kernel.calls import Int, Unsigned, call
 from tracer.kernel.clock import TIMESPEC, TIMESPEC64, TIMEVAL, TimeFormat
 from tracer.kernel.core import Core
 from tracer.kernel.descriptors import open_file
 from tracer.kernel.errors import EINTR, EINVAL, Refused
-from tracer.kernel.guest import BadAddress
 from tracer.kernel.sleeping import suspend_mask
 from tracer.kernel.state import SECOND, Kind
 from tracer.kernel.streams import POLLERR, POLLHUP, POLLIN, POLLOUT, readiness

@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from tracer.kernel.guest import BadAddress, Guest
+from tracer.guest import BadAddress, Guest
 from tracer.kernel.state import Pending
 from tracer.process import Cause
 

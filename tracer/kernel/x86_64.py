@@ -2,13 +2,13 @@
 
 import struct
 
+from tracer.guest import BadAddress
 from tracer.kernel import delivery, signals, x86
 from tracer.kernel.abi import Abi, Status
 from tracer.kernel.calls import Int, call
 from tracer.kernel.core import Core
 from tracer.kernel.descriptors import O_LARGEFILE
 from tracer.kernel.errors import EINVAL, EPERM, Refused, Unsupported
-from tracer.kernel.guest import BadAddress
 from tracer.kernel.state import USER, Action, Pending
 from tracer.process import EXECUTE, PAGE, READ, Cause
 

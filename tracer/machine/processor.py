@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tracer.compiled import Array
+from tracer.guest import BadAddress
 from tracer.isa.base import Isa
-from tracer.kernel.guest import BadAddress
 from tracer.machine import x86
 from tracer.machine.emulators import Emulators
 from tracer.machine.pages import UNMAPPED, accessible, transfer, vacate
@@ -47,7 +47,7 @@ class Effects:
 
 
 class Processor:
-    """See `tracer.kernel.guest.Guest`."""
+    """See `tracer.guest.Guest`."""
 
     def __init__(self, isa: Isa, emulators: Emulators) -> None:
         self._isa, self._emulators = isa, emulators

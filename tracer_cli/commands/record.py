@@ -53,8 +53,9 @@ def command(
     from tracer.trace.summary import Scope
     from tracer_cli.wording import ending_text
 
+    stdin = stdin or (sys.stdin.buffer if sys.stdin else None)
     trace = record(
-        output, program, stdin=stdin or (sys.stdin.buffer if sys.stdin else None), environment=environment, sysroot=sysroot,
+        output, program, stdin=stdin, environment=environment, sysroot=sysroot,
         max_steps=max_steps, scope=Scope(functions, first_step, end_step), echo=_echo,
     )  # fmt: skip
     summary, size = trace.summary, trace.path.stat().st_size
