@@ -13,8 +13,9 @@ from propagate.engine.errors import OTHER_MEMORY
 from propagate.engine.state import SPAN
 from tracer.binary import datatypes
 from tracer.binary.datatypes import DataType
+from tracer.binary.declarations import own_variables
+from tracer.binary.parts import Part
 from tracer.binary.program import Program
-from tracer.binary.variables import Part, Variables
 from tracer.isa.base import Isa
 from tracer.process import Mapping
 from tracer.trace.tables import Array
@@ -63,7 +64,7 @@ def _period(datatype: DataType) -> Array:
 
 def _globals(program: Program, isa: Isa) -> Iterator[_Global]:
     module = program.executable
-    for variable in Variables(program, isa).all:
+    for variable in own_variables(module, isa, in_frames=False):
         if variable.address is not None and variable.type.size:
             yield _Global(variable.address, variable.type.size, variable.name, variable.whole, _period(variable.type))
     for symbol in () if module.debug.own_units else module.symbols.all:

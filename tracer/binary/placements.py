@@ -71,8 +71,8 @@ PLACEMENT = np.dtype([(name, "i8") for name in ("variable", *Placement._fields)]
 class Placer:
     """Reads the placements of one module's variables."""
 
-    def __init__(self, module: Module, isa: Isa) -> None:
-        self._module, self._isa = module, isa
+    def __init__(self, module: Module, isa: Isa, in_frames: bool = True) -> None:
+        self._module, self._isa, self._in_frames = module, isa, in_frames
         self._frames = Frames(module.debug)
         self._lists = module.debug.dwarf.location_lists()
         self._parsers: dict[Any, DWARFExprParser] = {}
@@ -89,7 +89,7 @@ class Placer:
                 is_kept = all(self._module.start < piece.formula.offset for piece in fixed if _is_absolute(piece))
                 return [p for piece in fixed if is_kept for p in self._placed(ALWAYS, piece, size)]
         spans_of: dict[Piece, list[Range]] = {}
-        for span, piece in self._in_frame(die, scope, function, context):
+        for span, piece in self._in_frame(die, scope, function, context) if self._in_frames else ():
             spans_of.setdefault(piece, []).append(span)
         return [
             placement
