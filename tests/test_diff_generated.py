@@ -42,7 +42,8 @@ class Generator:
 
     def call(self, tick, depth):
         name, levels = f"f{next(self.numbers)}", f"{self.value()} & 3"
-        body = f"{self.block('t', depth)} if {self.condition('t')} return; if (left) {name}(t * 3 + 1, left - 1);"
+        deeper = f"t * 3 + {101 * next(self.numbers)}"  # no two recursions may count alike
+        body = f"{self.block('t', depth)} if {self.condition('t')} return; if (left) {name}({deeper}, left - 1);"
         self.functions.append(
             f"__attribute__((noinline)) void {name}(unsigned t, unsigned left) {{ {body} {self.assignment('t')} }}"
         )
