@@ -1,0 +1,49 @@
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))
+PYTHON ?= $(firstword $(shell for name in python3 python3.13 python3.12 python3.11; do \
+	$$name -c '$(SUPPORTED)' 2>/dev/null && echo $$name; done))
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# Compilers for the guest programs, and the tools that tests and benchmarks hold ours against.
+PACKAGES := gcc g++ gcc-i686-linux-gnu g++-i686-linux-gnu libc6-i386 lib32stdc++6 musl-tools binutils gdb valgrind \
+	graphviz bc gzip mawk sqlite3
+
+.PHONY: demo test lint tools clean
+
+demo: $(VENV)/installed
+	@mkdir -p build/demo
+	@$(BIN)/python examples/tools/unpack_program.py traces/thermostat.golden build/demo/thermostat
+	@echo "The first run compiles tracer's inner loops, which takes about a minute."
+	$(VENV)/bin/tracer record -o build/demo/golden --stdin examples/thermostat/readings.txt -- build/demo/thermostat
+	$(VENV)/bin/tracer inject build/demo/golden -o build/demo/faulty dest:at=filter+0x1f,hit=8,bit=6
+	$(VENV)/bin/tracer diff build/demo/golden build/demo/faulty --dot build/demo/graph.dot
+
+test: $(VENV)/installed-dev tools
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check -q .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+tools:
+	@missing=$$(for name in $(PACKAGES); do dpkg -s $$name 2>/dev/null | grep -q 'ok installed' || echo $$name; done; \
+		command -v rustc >/dev/null || echo rustc); \
+	[ -z "$$missing" ] || { $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq $$missing; }
+
+$(VENV)/bin/pip:
+	@[ -n "$(PYTHON)" ] || { echo "tracer needs Python 3.11, 3.12 or 3.13"; exit 2; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(VENV)/bin/pip
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(VENV)/bin/pip
+	$(BIN)/pip install -q -e '.[dev]'
+	@$(BIN)/python -m compileall -q tracer propagate injector tracer_cli
+	@touch $@ $(VENV)/installed
+
+clean:
+	rm -rf build $(VENV)

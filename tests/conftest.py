@@ -1,0 +1,35 @@
+import functools
+
+import pytest
+
+from benchmarks.workloads import workload
+from tracer.record import record
+from tracer_cli.main import run
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    """A golden run of one of the benchmark programs. Tests share it, and must not change it."""
+
+    @functools.cache
+    def of(name, bits=64, flags="-O0 -static", scale=0.1, seed=0):
+        work = workload(name, bits, flags, scale, seed)
+        return record(tmp_path_factory.mktemp(name) / "golden", work.command, stdin=work.stdin)
+
+    return of
+
+
+@pytest.fixture
+def tracer(capfd):
+    """Run the command in this process. It must exit with `status`, and returns its stdout, or else its one message."""
+
+    def call(*arguments, status=0):
+        capfd.readouterr()
+        actual = run(list(map(str, arguments)))
+        out, error = capfd.readouterr()
+        assert actual == status, error
+        if status:
+            assert error.count("tracer: ") == 1 and "Traceback" not in error, error
+        return error if status else out
+
+    return call

@@ -1,0 +1,144 @@
+"""Whatever stops a campaign, the same command finishes it with the rows of an undisturbed one."""
+
+import json
+import os
+import resource
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from injector.criteria import Criteria
+from injector.plugins import Plugin
+from injector.results.file import Results
+from tests.campaigns import rows_of
+from tests.programs import ROOT, tracer_command
+
+SAMPLE = 200_000
+
+
+@pytest.fixture(scope="module")
+def golden(recorded):
+    return recorded("sort", scale=1)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(golden, tmp_path_factory):
+    return rows_of(golden, tmp_path_factory.mktemp("whole") / "runs.db", jobs=2, model="dest", sample=SAMPLE)
+
+
+def start(golden, results, *options, **popen):
+    command = tracer_command("campaign", golden.path, "-o", results, "--model", "dest", "--sample", SAMPLE, *options)
+    return subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True, start_new_session=True, **popen)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def stored(results):
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{results}?mode=ro", uri=True)) as connection:
+        return connection.execute("SELECT count(*) FROM shards").fetchone()[0]
+
+
+def workers_of(process):
+    return [int(pid) for pid in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()]
+
+
+def finished_rows(process, results):
+    assert process.wait() == 0, process.stderr.read()
+    with closing(Results(results)) as opened:
+        assert opened.is_finished
+        return list(opened.rows())
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_the_command_is_stopped(golden, undisturbed, tmp_path, number, status):
+    results = tmp_path / "runs.db"
+    with start(golden, results, "--jobs", 1) as first:
+        wait_until(lambda: stored(results))
+        workers = workers_of(first)
+        os.killpg(first.pid, number) if number == signal.SIGINT else first.kill()
+        assert first.wait() == status and "Traceback" not in first.stderr.read()
+    wait_until(lambda: not any(Path(f"/proc/{pid}/fd/0").exists() for pid in workers))
+    with start(golden, results) as second:
+        assert finished_rows(second, results) == undisturbed
+        assert "resuming after" in second.stderr.read()
+
+
+def test_a_worker_is_killed(golden, undisturbed, tmp_path):
+    with start(golden, tmp_path / "runs.db", "--jobs", 2) as campaign:
+        wait_until(lambda: workers_of(campaign))
+        os.kill(workers_of(campaign)[0], signal.SIGKILL)
+        assert finished_rows(campaign, tmp_path / "runs.db") == undisturbed
+
+
+def test_the_disk_fills(golden, undisturbed, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20, 2 << 20))
+
+    with start(golden, tmp_path / "runs.db", preexec_fn=limit) as first:
+        assert first.wait() == 3 and "disk" in first.stderr.read().splitlines()[-1]
+    with start(golden, tmp_path / "runs.db") as second:
+        assert finished_rows(second, tmp_path / "runs.db") == undisturbed
+
+
+def test_the_trial_that_kills_its_worker_is_found(recorded, tmp_path):
+    golden, plan = recorded("cipher"), {"model": "dest", "sample": 40}
+    (tmp_path / "c.py").write_text(
+        "import os\ndef f(_, faulty):\n    if faulty['stdout'][0] == 48: os._exit(1)\n    return False\n"
+    )
+    (tmp_path / "d.py").write_text("def f(_, faulty):\n    return faulty['stdout'][0] == 48\n")
+    deadly, marked = (
+        rows_of(golden, tmp_path / f"{n}.db", criteria=Criteria(check=Plugin.read(f"{tmp_path}/{n}.py:f")), **plan)
+        for n in "cd"
+    )
+    plain = rows_of(golden, tmp_path / "plain.db", **plan)
+    culprits = {one.row for one, other in zip(marked, plain, strict=True) if one != other}
+    assert culprits and {row.row for row in deadly if row.detail == "the emulator aborted"} == culprits
+    assert [row for row in deadly if row.row not in culprits] == [row for row in plain if row.row not in culprits]
+
+
+@contextmanager
+def dask(folder, *arguments):
+    """In a folder of its own, from which it finds nothing of the campaign's."""
+    command = [
+        sys.executable,
+        "-m",
+        "dask",
+        *map(str, arguments),
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_dask_cluster_that_loses_a_worker(golden, undisturbed, tmp_path):
+    results, found_at = tmp_path / "runs.db", tmp_path / "scheduler.json"
+    with ExitStack() as stack:
+        stack.enter_context(dask(tmp_path, "scheduler", "--port", 0, "--scheduler-file", found_at))
+        wait_until(lambda: found_at.exists() and found_at.read_text().endswith("}"))
+        address = json.loads(found_at.read_text())["address"]
+        workers = [
+            stack.enter_context(dask(tmp_path, "worker", address, "--nthreads", 1, "--no-nanny")) for _ in range(2)
+        ]
+        campaign = stack.enter_context(start(golden, results, "--scheduler", address))
+        wait_until(lambda: stored(results))
+        workers[0].kill()
+        assert finished_rows(campaign, results) == undisturbed
