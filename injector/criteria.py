@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from injector.golden import Golden
-from injector.plugins import Plugin
 from propagate.outcome import Outcome, Outputs, Verdict, first_wrong_output, judge
 from tracer.errors import BadInput
+from tracer.plugins import Plugin
 from tracer.process import End, Ending
 
 _NUMBER = re.compile(rb"((?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")

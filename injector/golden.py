@@ -16,6 +16,7 @@ from tracer.isa.base import LONGEST_INSTRUCTION
 from tracer.kernel.host import Host
 from tracer.machine.machine import Limits, Machine
 from tracer.machine.state import NEVER
+from tracer.plugins import Plugin, require_same
 from tracer.process import End, Mapping
 from tracer.steps import mappings_at
 from tracer.trace.columns import CHUNK_STEPS
@@ -40,7 +41,7 @@ class Execution(NamedTuple):
 
 
 class Golden:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, simulator: Plugin | None = None) -> None:
         summary = self.summary = trace.summary
         if summary.trial:
             raise BadInput(f"{trace.path} is a faulty run: name the golden run that it was made from")
@@ -52,10 +53,16 @@ class Golden:
                 else f"was cut short ({ending.kind})"
             )
             raise BadInput(f"{trace.path} {how}: a golden run must go on to its exit")
-        self.trace, self.steps = trace, summary.steps
+        require_same(simulator, summary.simulator, trace.path, "--simulator")
+        self.trace, self.steps, self.simulator = trace, summary.steps, simulator
         self.isa, self.program = isa_named(summary.launch.isa), Program.of(trace)
         self._contents = cache(lambda path: trace.file(path).data or b"")
         self._latest: tuple[int, Array] = -1, np.empty(0)  # a chunk and its column
+
+    @property
+    def can_restore(self) -> bool:
+        """Whether a run can be snapshotted, which a simulator may prevent."""
+        return True
 
     def hang_steps(self, chosen: int | None = None) -> int:
         if chosen is not None and chosen < self.steps:

@@ -12,6 +12,7 @@ from propagate.outcome import Outcome, Verdict
 from tracer.errors import BadInput
 from tracer.files import PathName, replacing
 from tracer.machine.machine import Machine
+from tracer.plugins import Plugin
 from tracer.record import Capture
 from tracer.trace import summary
 from tracer.trace.file import Trace, writing
@@ -47,14 +48,20 @@ def _injected(trial: Trial, machine: Machine) -> Iterator[summary.Injected]:
         yield summary.Injected(str(fault), step, _effect(lowered, acted), fault.model)
 
 
-def inject(golden: Trace, output: PathName, faults: Sequence[Fault | str], criteria: Criteria | None = None) -> Trace:
+def inject(
+    golden: Trace,
+    output: PathName,
+    faults: Sequence[Fault | str],
+    criteria: Criteria | None = None,
+    simulator: Plugin | None = None,
+) -> Trace:
     """Run the golden run's program with these faults, and write the trace to `output`.
 
     The trace's `summary.trial` says what changed, at which step, and the outcome.
     """
     if os.path.exists(output) and os.path.samefile(output, golden.path):
         raise BadInput(f"{output} is the golden run: choose another name for the faulty one")
-    run = Golden(golden)
+    run = Golden(golden, simulator)
     trial, judge = _lowered(run, faults), Judge(run, criteria or Criteria())
     with writing(output) as writer:
         run.check_replay(run.machine())
@@ -70,9 +77,9 @@ def inject(golden: Trace, output: PathName, faults: Sequence[Fault | str], crite
     return Trace(output)
 
 
-def changed_executable(golden: Trace, faults: Sequence[Fault | str]) -> bytes:
+def changed_executable(golden: Trace, faults: Sequence[Fault | str], simulator: Plugin | None = None) -> bytes:
     """The golden run's executable with these encoding faults in it, to run natively."""
-    run = Golden(golden)
+    run = Golden(golden, simulator)
     path, trial = run.summary.launch.executable, _lowered(run, faults)
     image = bytearray(golden.file(path).data or b"")
     for fault, lowered in zip(trial.faults, trial.lowered, strict=True):
@@ -86,9 +93,9 @@ def changed_executable(golden: Trace, faults: Sequence[Fault | str]) -> bytes:
     return bytes(image)
 
 
-def emit(golden: Trace, output: PathName, faults: Sequence[Fault | str]) -> None:
+def emit(golden: Trace, output: PathName, faults: Sequence[Fault | str], simulator: Plugin | None = None) -> None:
     """Write `changed_executable` to a file. It replaces only an executable, and never the original."""
-    image = changed_executable(golden, faults)
+    image = changed_executable(golden, faults, simulator)
     if os.path.isfile(output):
         with open(output, "rb") as existing:
             contents = existing.read(len(image) + 1)

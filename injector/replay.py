@@ -1,33 +1,54 @@
-"""Running one row of a campaign again, with a trace."""
+"""Running a campaign's trials again."""
 
 import dataclasses
+from pathlib import Path
 
 from injector.criteria import Criteria
 from injector.inject import inject
-from injector.plugins import Plugin
-from injector.results.file import Results
+from injector.results.file import Experiment, Results
 from tracer.errors import BadInput
 from tracer.files import PathName
+from tracer.plugins import Plugin, require_same
 from tracer.trace.file import Trace
 
 
-def criteria_of(results: Results, golden: Trace, check: Plugin | None = None) -> Criteria:
-    """The campaign's own. A results file never makes code run, so its `check` must be named again."""
-    settings = results.settings
-    if golden.digest != settings["golden_digest"]:
-        raise BadInput(f"{results.path} was made from {settings['golden']}, and {golden.path} is not that recording")
-    if (check and check.identity) != settings["check"]:
-        raise BadInput(
-            f"{results.path} was judged by {settings['check']}: name that same file and function with --check"
-            if settings["check"]
-            else f"{results.path} was judged without --check"
-        )
-    stored = {field.name: settings[field.name] for field in dataclasses.fields(Criteria)}
+def golden_of(experiment: Experiment, golden: Trace | None = None) -> Trace:
+    """The experiment's golden run: the one given, or else the one where it was, or beside the results."""
+    results, path = experiment.results.path, Path(experiment.settings["golden"])
+    if golden is None:
+        found = next((place for place in (path, results.with_name(path.name)) if place.exists()), None)
+        if found is None:
+            raise BadInput(f"{results} needs its golden run {path} to run trials again, and that is missing")
+        golden = Trace(found)
+    if golden.digest != experiment.settings["golden_digest"]:
+        raise BadInput(f"{results} was made from {path} as it was then, and {golden.path} is not that recording")
+    return golden
+
+
+def criteria_of(experiment: Experiment, check: Plugin | None = None) -> Criteria:
+    """The experiment's own. A results file never makes code run, so its `check` must be named again."""
+    require_same(check, experiment.settings["check"], experiment.results.path, "--check")
+    stored = {field.name: experiment.settings[field.name] for field in dataclasses.fields(Criteria)}
     stored |= {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
     stored["check"] = check
     return Criteria(**stored)
 
 
-def replay(golden: Trace, output: PathName, results: Results, row: int, check: Plugin | None = None) -> Trace:
-    """Rows are numbered from 1, as `export` gives them."""
-    return inject(golden, output, [results.row(row).fault], criteria_of(results, golden, check))
+def row_trial(results: Results, row: int, golden: Trace, check: Plugin | None = None) -> tuple[str, Criteria]:
+    """A row's faults, and how it was judged. Rows are numbered from 1, as `export` gives them."""
+    found = results.row(row)
+    experiment = results.experiments[found.experiment]
+    golden_of(experiment, golden)
+    return found.fault, criteria_of(experiment, check)
+
+
+def replay(
+    golden: Trace,
+    output: PathName,
+    results: Results,
+    row: int,
+    check: Plugin | None = None,
+    simulator: Plugin | None = None,
+) -> Trace:
+    fault, criteria = row_trial(results, row, golden, check)
+    return inject(golden, output, [fault], criteria, simulator)

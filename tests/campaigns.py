@@ -1,6 +1,7 @@
 from contextlib import closing
 
-from injector.campaign.campaign import Plan, run_campaign
+from injector.campaign.campaign import run_campaign
+from injector.campaign.plan import Plan
 
 
 def rows_of(golden, output, jobs=1, scheduler=None, **plan):

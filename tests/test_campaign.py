@@ -109,7 +109,8 @@ def test_several_inputs_show_their_spread_and_what_none_reached(tracer, tmp_path
     unreached = [[source[line["line"] - 1].strip() for line in report["unreached_lines"]] for report in (alone, both)]
     assert "long right = factor();" in unreached[0] and "long right = factor();" not in unreached[1]
     assert "value = -factor();" in unreached[1]
-    assert any("calc.c:21" in branch["place"] for branch in both["one_way_branches"])
+    one_way = {source[int(branch["place"].split(":")[-1][:-1]) - 1].strip() for branch in both["one_way_branches"]}
+    assert "} else if (peek() == '-') {" in one_way and "if (peek() == '(') {" not in one_way
     [sdc] = [spread for spread in both["spreads"] if spread["outcome"] == "sdc"]
     assert [sdc["least"], sdc["greatest"]] == sorted(campaign["rates"]["sdc"] for campaign in both["campaigns"])
     assert "this input alone" in tracer("report", tmp_path / "sums.db")

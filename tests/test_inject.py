@@ -1,6 +1,6 @@
 """Single trials, on a program whose faults have outcomes known by reading it."""
 
-import random
+import os
 import signal
 import subprocess
 
@@ -10,10 +10,10 @@ from injector.criteria import Criteria
 from injector.faults import Dest, parse_fault, parse_trial
 from injector.golden import Golden
 from injector.inject import emit, inject
-from injector.plugins import Plugin
 from propagate.outcome import signal_name
 from tests.programs import build
 from tracer.errors import BadInput
+from tracer.plugins import Plugin
 from tracer.record import record
 from tracer.steps import steps
 
@@ -100,10 +100,13 @@ def test_a_hang_keeps_its_trace_to_the_budget(trial):
 def test_emitted_executables_do_natively_what_we_say(golden, trial, tmp_path):
     run = Golden(golden)
     # Flips in these change only registers and constants, so they are safe to run outside a sandbox.
-    faults = [f"encoding:at={label},bit={bit}" for label in ("load", "dead") for bit in (0, 1, 2, 8, 20, 39)]
-    for fault in random.Random(1).sample(faults, 8):
+    faults = [f"encoding:at={label},bit={bit}" for label in ("load", "dead") for bit in (2, 8, 20, 39)]
+    for fault in faults:
         emit(golden, tmp_path / "p", [fault])
-        native, ours = subprocess.run([tmp_path / "p"], capture_output=True), trial(fault)
+        native, ours = (
+            subprocess.run(["setarch", "-R", tmp_path / "p"], capture_output=True, env={"PATH": os.defpath}),
+            trial(fault),
+        )
         if native.returncode < 0:
             assert verdict(ours) == ("crash", signal_name(-native.returncode))
         else:

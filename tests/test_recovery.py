@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from injector.criteria import Criteria
-from injector.plugins import Plugin
 from injector.results.file import Results
 from tests.campaigns import rows_of
 from tests.programs import ROOT, tracer_command
+from tracer.plugins import Plugin
 
 SAMPLE = 200_000
 

@@ -63,6 +63,13 @@ def _cached(function: Callable[..., Any]) -> Iterator[None]:
 class _InnerLibrary(JITCodeLibrary):
     """Code that is optimised and assembled only as part of its caller. Numba would do both at each level of calls."""
 
+    def add_ir_module(self, module: Any) -> None:
+        """Make arithmetic wrap around, as machine values need. To Numba, signed overflow is undefined."""
+        for function in module.functions:
+            for instruction in (one for block in function.blocks for one in block.instructions):
+                instruction.flags = [flag for flag in instruction.flags if flag != "nsw"]
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 

@@ -1,9 +1,11 @@
-"""The options that say what counts as a failure, which `inject` and `campaign` share."""
+"""The options that several commands share: what counts as a failure, and plug-ins."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from tracer.plugins import Plugin
 
 if TYPE_CHECKING:
     from injector.criteria import Criteria
@@ -49,6 +51,15 @@ _OPTIONS = [
 ]
 
 
+simulator_option = click.option(
+    "--simulator", metavar="FILE.py:CLASS", help="The environment that the program controls."
+)
+
+
+def plugin_from(place: str | None) -> Plugin | None:
+    return Plugin.read(place) if place else None
+
+
 def criteria_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_OPTIONS):
         command = option(command)
@@ -57,7 +68,6 @@ def criteria_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def criteria_from(options: dict[str, Any]) -> "Criteria":
     from injector.criteria import Criteria
-    from injector.plugins import Plugin
 
-    options["check"] = options["check"] and Plugin.read(options["check"])
+    options["check"] = plugin_from(options["check"])
     return Criteria(**options)

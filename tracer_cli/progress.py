@@ -6,10 +6,13 @@ from collections import Counter
 from typing import Any
 
 from injector.campaign.campaign import Progress
+from injector.campaign.control import Order
+from injector.campaign.experiment import Experiment
 from propagate.outcome import Outcome
 from tracer_cli.terminal import say
 
 _REFRESH_SECONDS = 0.2
+_OBEYED = {Order.PAUSE: "Paused", Order.RESUME: "Going on", Order.SKIP: "Skipped", Order.ABORT: "Aborted"}
 
 
 def outcomes_text(counts: Counter[Outcome]) -> str:
@@ -32,26 +35,35 @@ def _new_bar() -> Any:
 
 class ProgressBar:
     def __init__(self) -> None:
-        self.counts = Counter[Outcome]()
+        self._counts: dict[Experiment, Counter[Outcome]] = {}
         self._bar: Any = None
-        self._shown: float | None = None
+        self._shown = 0.0
+
+    @property
+    def counts(self) -> Counter[Outcome]:
+        return sum(self._counts.values(), Counter[Outcome]())
+
+    def _start(self, progress: Progress) -> None:
+        self.close()
+        experiment, done = progress.experiment, progress.counts.total()
+        name, resuming = experiment.plan.name and f"{experiment.plan.name}: ", f"; resuming after {done:,} trials"
+        say(f"{name}{experiment.space.size:,} faults in {experiment.faults}{resuming if done else ''}")
+        if experiment.shortcuts != experiment.plan.shortcuts:
+            say("The simulator has no save and restore, so every trial runs in full")
+        if sys.stderr.isatty():
+            self._bar = _new_bar()
+            self._task = self._bar.add_task("", total=progress.total, completed=done)
+            self._bar.start()
 
     def show(self, progress: Progress) -> None:
-        self.counts, done = progress.counts, progress.counts.total()
-        if self._shown is None:
-            say(
-                f"{progress.space:,} faults in {progress.covered}"
-                + (f"; resuming after {done:,} trials" if done else "")
-            )
-            self._shown = 0
-            if sys.stderr.isatty():
-                self._bar = _new_bar()
-                self._task = self._bar.add_task("", total=progress.total, completed=done)
-                self._bar.start()
+        if progress.experiment not in self._counts:
+            self._start(progress)
+        counts = self._counts[progress.experiment] = progress.counts
+        if progress.order:
+            say(f"{_OBEYED[progress.order]} after {counts.total():,} trials")
         if self._bar and time.monotonic() - self._shown > _REFRESH_SECONDS:
-            self._bar.update(
-                self._task, total=progress.total, completed=done, description=outcomes_text(self.counts), refresh=True
-            )
+            text = outcomes_text(counts)
+            self._bar.update(self._task, total=progress.total, completed=counts.total(), description=text, refresh=True)
             self._shown = time.monotonic()
 
     def close(self) -> None:

@@ -27,8 +27,8 @@ def _print_campaign(campaign: Campaign, tally: Tally) -> None:
         if tally.sampled
         else f"{'all' if settings['finished'] else 'part of those'}"
     )
-    origin = f"from {settings['fault_file']}" if settings["fault_file"] else f"{drawn} in {settings['code']}"
-    print(printable(f"{campaign.path}: {tally.trials:,} {tally.model} faults, {origin}"))
+    origin = f"from {settings['fault_file']}" if settings["fault_file"] else f"{drawn} in {settings['faults']}"
+    print(printable(f"{campaign.name}: {tally.trials:,} {tally.model} faults, {origin}"))
     print(printable(f"Golden run: {shlex.join(settings['command'])} ({settings['golden_steps']:,} steps)"), end="\n\n")
     rows = [["outcome", "count", "rate", "95% interval", "in the whole space"]]
     for outcome in Outcome:
@@ -64,7 +64,12 @@ def _print_inputs(report: Report) -> None:
     elif report.spreads:
         print(f"Between the {report.inputs} inputs:\n")
         rows = [
-            [f"{s.model} {s.outcome}", f"{s.least:.2%}", f"{s.greatest:.2%}", f"{100 * (s.greatest - s.least):.2f}"]
+            [
+                f"{s.outcome}: {s.model} in {s.faults}",
+                f"{s.least:.2%}",
+                f"{s.greatest:.2%}",
+                f"{100 * (s.greatest - s.least):.2f}",
+            ]
             for s in report.spreads
             if s.greatest
         ]

@@ -14,6 +14,7 @@ from injector.bench.bench import Batch, Bench, Ends
 from injector.criteria import Criteria
 from injector.golden import Golden
 from tracer.errors import BadInput, Failure
+from tracer.plugins import Plugin
 from tracer.trace.file import Trace
 
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -27,6 +28,7 @@ class Job(NamedTuple):
     digest: str
     criteria: Criteria
     shortcuts: bool
+    simulator: Plugin | None
     trace: bytes = b""  # left out for a worker that inherits the bench
 
 
@@ -38,7 +40,7 @@ def run_batch(job: Job, batch: Batch) -> Ends:
     if getattr(_here, "job", None) != job._replace(trace=b""):
         with tempfile.NamedTemporaryFile() as copy:
             Path(copy.name).write_bytes(job.trace)
-            keep_bench(job, Bench(Golden(Trace(copy.name)), job.criteria, job.shortcuts))
+            keep_bench(job, Bench(Golden(Trace(copy.name), job.simulator), job.criteria, job.shortcuts))
     return _here.bench.run(batch)
 
 

@@ -12,6 +12,7 @@ from tracer.files import PathName
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"ftrc")
+EXPERIMENT_SPAN = 1 << 48  # of positions, and of shards
 _LOCK_SECONDS = 60
 
 
@@ -32,6 +33,7 @@ class Row(NamedTuple):
     instruction: str
     operand: str
     bit: int | None
+    experiment: int  # an index into `Results.experiments`
     row: int
 
 
@@ -48,6 +50,29 @@ def reporting_errors(path: PathName) -> Iterator[None]:
         raise BadInput(f"{path} is damaged, or is not a results file") from None
 
 
+class Experiment(NamedTuple):
+    results: "Results"
+    number: int
+    settings: dict[str, Any]
+
+    def __str__(self) -> str:
+        return str(self.results.path) + (f" ({self.settings['name']})" if self.settings["name"] else "")
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first and the last number that its positions and shards can have."""
+        return self.number * EXPERIMENT_SPAN, (self.number + 1) * EXPERIMENT_SPAN - 1
+
+    @property
+    def trial_count(self) -> int:
+        shards = self.results.query("SELECT counts FROM shards WHERE id BETWEEN ? AND ?", *self.span)
+        return sum(sum(json.loads(counts).values()) for (counts,) in shards)
+
+    @property
+    def is_sampled(self) -> bool:
+        return bool(self.settings["sample"] or self.settings["margin"]) and self.trial_count < self.settings["space"]
+
+
 class Results:
     def __init__(self, path: PathName) -> None:
         self.path = Path(path)
@@ -62,9 +87,11 @@ class Results:
                 raise BadInput(f"{path} is not a results file")
             if version > FORMAT_VERSION:
                 raise BadInput(f"{path} has results format {version}, and this release reads up to {FORMAT_VERSION}")
-        self.settings: dict[str, Any] = {
-            name: json.loads(value) for name, value in self.query("SELECT * FROM settings")
-        }
+        self.experiments: list[Experiment] = []
+        for number, name, value in self.query("SELECT * FROM settings ORDER BY experiment"):
+            if number == len(self.experiments):
+                self.experiments.append(Experiment(self, number, {}))
+            self.experiments[number].settings[name] = json.loads(value)
 
     def close(self) -> None:
         self.connection.close()
@@ -75,15 +102,11 @@ class Results:
 
     @property
     def is_finished(self) -> bool:
-        return self.settings["finished"]
-
-    @property
-    def is_sampled(self) -> bool:
-        return bool(self.settings["sample"] or self.settings["margin"]) and self.trial_count < self.settings["space"]
+        return all(experiment.settings["finished"] for experiment in self.experiments)
 
     @property
     def trial_count(self) -> int:
-        return sum(sum(json.loads(counts).values()) for (counts,) in self.query("SELECT counts FROM shards"))
+        return sum(experiment.trial_count for experiment in self.experiments)
 
     def rows(self) -> Iterator[Row]:
         with reporting_errors(self.path):

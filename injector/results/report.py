@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
 from injector.results.coverage import Branch, Line
-from injector.results.file import Results
+from injector.results.file import Experiment, Results
 from injector.results.statistics import wilson_interval
 from propagate.outcome import Outcome
 from tracer.errors import BadInput
@@ -56,15 +56,16 @@ class Tally(NamedTuple):
 
 
 class Campaign(NamedTuple):
-    path: str
+    name: str
     settings: dict[str, Any]
-    tallies: list[Tally]  # one for each model, with the path as its group
+    tallies: list[Tally]  # one for each model, with the name as its group
 
 
 class Spread(NamedTuple):
     """How far an outcome's rate differs between inputs."""
 
     model: str
+    faults: str
     outcome: Outcome
     least: float
     greatest: float
@@ -80,25 +81,26 @@ class Report(NamedTuple):
     one_way_branches: list[Branch]
 
 
-def _counts(results: Results, by: str | None) -> dict[tuple[str, Any], Counter[Outcome]]:
+def _counts(experiment: Experiment, by: str | None) -> dict[tuple[str, Any], Counter[Outcome]]:
     keys = "target, verdict, bit" if by == "bit" else "target, verdict"
-    counted = f"SELECT {keys}, count(*) AS trials FROM runs GROUP BY {keys}"
+    counted = f"SELECT {keys}, count(*) AS trials FROM runs WHERE position BETWEEN ? AND ? GROUP BY {keys}"
     joined = f"({counted}) JOIN targets ON targets.id = target JOIN verdicts ON verdicts.id = verdict"
     counts: dict[tuple[str, Any], Counter[Outcome]] = defaultdict(Counter)
-    for model, group, outcome, trials in results.query(
-        f"SELECT model, {GROUPS[by] if by else 'NULL'}, outcome, trials FROM {joined}"
-    ):
+    query = f"SELECT model, {GROUPS[by] if by else 'NULL'}, outcome, trials FROM {joined}"
+    for model, group, outcome, trials in experiment.results.query(query, *experiment.span):
         counts[model, "(none)" if group in (None, "") else group][Outcome(outcome)] += trials
     return counts
 
 
 def _spreads(campaigns: Sequence[Campaign]) -> list[Spread]:
-    rates: dict[tuple[str, Outcome], dict[str, float]] = defaultdict(dict)
+    """Between campaigns that differ only in their input."""
+    rates: dict[tuple[str, str, Outcome], dict[str, float]] = defaultdict(dict)
     for campaign in campaigns:
+        settings = campaign.settings
         for tally in campaign.tallies:
             for outcome in Outcome:
                 if (rate := tally.rate(outcome)) is not None:
-                    rates[tally.model, outcome][campaign.settings["golden_digest"]] = rate
+                    rates[tally.model, settings["faults"], outcome][settings["golden_digest"]] = rate
     return [Spread(*key, min(seen.values()), max(seen.values())) for key, seen in rates.items() if len(seen) > 1]
 
 
@@ -115,12 +117,12 @@ def _unreached(opened: Sequence[Results]) -> tuple[int, list[Line], list[Branch]
     return len(lines), unreached, sorted(branch for branch in branches.values() if branch.taken != branch.not_taken)
 
 
-def _check_comparable(opened: Sequence[Results]) -> None:
-    for n, results in enumerate(opened):
-        if results.settings["program_digest"] != opened[0].settings["program_digest"]:
-            raise BadInput(f"{opened[0].path} and {results.path} are of different programs: report on each by itself")
-        if twin := next((other for other in opened[:n] if other.settings == results.settings), None):
-            raise BadInput(f"{twin.path} and {results.path} hold the same campaign, which would be counted twice")
+def _check_comparable(experiments: Sequence[Experiment]) -> None:
+    for n, experiment in enumerate(experiments):
+        if experiment.settings["program_digest"] != experiments[0].settings["program_digest"]:
+            raise BadInput(f"{experiments[0]} and {experiment} are of different programs: report on each by itself")
+        if twin := next((other for other in experiments[:n] if other.settings == experiment.settings), None):
+            raise BadInput(f"{twin} and {experiment} hold the same campaign, which would be counted twice")
 
 
 def report(paths: Sequence[PathName], by: str | None = None) -> Report:
@@ -129,20 +131,21 @@ def report(paths: Sequence[PathName], by: str | None = None) -> Report:
         raise BadInput(f"cannot group by {by}: use {', '.join(GROUPS)}")
     with ExitStack() as stack:
         opened = [stack.enter_context(closing(Results(path))) for path in paths]
-        _check_comparable(opened)
+        experiments = [experiment for results in opened for experiment in results.experiments]
+        _check_comparable(experiments)
         campaigns, groups = [], defaultdict[tuple[str, Any], Counter[Outcome]](Counter)
-        for results in opened:
+        for experiment in experiments:
             totals: dict[str, Counter[Outcome]] = defaultdict(Counter)
-            for (model, group), counts in _counts(results, by).items():
+            for (model, group), counts in _counts(experiment, by).items():
                 totals[model] += counts
                 groups[model, group] += counts
             tallies = [
-                Tally(model, str(results.path), counts, results.is_sampled) for model, counts in sorted(totals.items())
+                Tally(model, str(experiment), counts, experiment.is_sampled) for model, counts in sorted(totals.items())
             ]
-            campaigns.append(Campaign(str(results.path), results.settings, tallies))
-        # Samples of different inputs are no one sample, so their sum has no interval.
-        sampled = len(opened) == 1 and opened[0].is_sampled
+            campaigns.append(Campaign(str(experiment), experiment.settings, tallies))
+        # Several samples are no one sample, so their sum has no interval.
+        sampled = len(experiments) == 1 and experiments[0].is_sampled
         grouped = [Tally(*key, counts, sampled) for key, counts in groups.items()] if by else []
         grouped.sort(key=lambda tally: (tally.model, -tally.failures, -tally.counts[Outcome.SDC], str(tally.group)))
-        inputs = len({results.settings["golden_digest"] for results in opened})
+        inputs = len({experiment.settings["golden_digest"] for experiment in experiments})
         return Report(campaigns, inputs, grouped, _spreads(campaigns), *_unreached(opened))

@@ -1,4 +1,6 @@
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL); -- values are JSON
+-- A campaign is one experiment, or those of an experiment file: each on one golden run. They are numbered from 0.
+-- Values are JSON.
+CREATE TABLE settings (experiment INTEGER, name TEXT, value TEXT NOT NULL, PRIMARY KEY (experiment, name));
 
 -- What a fault strikes.
 CREATE TABLE targets (
@@ -17,7 +19,7 @@ CREATE TABLE verdicts (id INTEGER PRIMARY KEY, outcome TEXT NOT NULL, detail TEX
 
 -- Numbers that do not apply are -1 here, and NULL in `trials`.
 CREATE TABLE runs (
-    position INTEGER PRIMARY KEY, -- in the fault space or file
+    position INTEGER PRIMARY KEY, -- its experiment * 2^48, plus its place in the fault space or file
     target INTEGER NOT NULL REFERENCES targets,
     hit INTEGER NOT NULL,
     bit INTEGER NOT NULL,
@@ -30,17 +32,12 @@ CREATE TABLE runs (
 -- The text of each fault that its target, hit and bit do not spell.
 CREATE TABLE texts (position INTEGER PRIMARY KEY, fault TEXT NOT NULL);
 
--- The shards whose runs are stored, with their count of each outcome as JSON.
+-- The shards whose runs are stored, numbered like positions, with their count of each outcome as JSON.
 CREATE TABLE shards (id INTEGER PRIMARY KEY, counts TEXT NOT NULL);
 
--- What the golden run reached of the code that the campaign covers.
-CREATE TABLE lines (path TEXT, line INTEGER, reached INTEGER NOT NULL, PRIMARY KEY (path, line));
-CREATE TABLE branches (
-    address INTEGER PRIMARY KEY,
-    place TEXT NOT NULL,
-    taken INTEGER NOT NULL,
-    not_taken INTEGER NOT NULL
-);
+-- What each golden run reached of the code that its experiment covers.
+CREATE TABLE lines (path TEXT NOT NULL, line INTEGER NOT NULL, reached INTEGER NOT NULL);
+CREATE TABLE branches (address INTEGER NOT NULL, place TEXT NOT NULL, taken INTEGER NOT NULL, not_taken INTEGER NOT NULL);
 
 CREATE VIEW trials AS
 SELECT
@@ -62,7 +59,8 @@ SELECT
     instruction,
     operand,
     nullif(bit, -1) AS bit,
-    model
+    model,
+    position >> 48 AS experiment
 FROM runs
 CROSS JOIN targets ON targets.id = target
 CROSS JOIN verdicts ON verdicts.id = verdict

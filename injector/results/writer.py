@@ -5,7 +5,7 @@ import json
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib import resources
 from pathlib import Path
@@ -24,7 +24,10 @@ _RUN_COLUMNS = ["position", "target", "hit", "bit", "activation", "verdict", "la
 RUN = np.dtype([(name, "i8") for name in _RUN_COLUMNS])
 _ROWS_A_STATEMENT = 100  # one statement for many rows halves the cost of each
 _COMMIT_SECONDS = 1.0
-_FREE_TO_CHANGE = ("golden", "fault_file", "finished")  # paths may move
+_FREE_TO_CHANGE = ("golden", "fault_file", "faults", "probes", "clock", "finished")  # none of these changes a trial
+
+
+Settings = dict[str, Any]
 
 
 class Target(NamedTuple):
@@ -43,15 +46,17 @@ def _storable(row: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value for value in row)
 
 
-def _create(path: Path, settings: dict[str, Any], coverage: Coverage) -> None:
+def _create(path: Path, experiments: Sequence[Settings], coverages: Iterable[Coverage]) -> None:
     with closing(sqlite3.connect(":memory:")) as new:
         new.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};")
         new.executescript(resources.files("injector.results").joinpath("schema.sql").read_text())
-        new.executemany(
-            "INSERT INTO settings VALUES (?, ?)", [(name, json.dumps(value)) for name, value in settings.items()]
-        )
-        new.executemany("INSERT OR IGNORE INTO lines VALUES (?, ?, ?)", map(_storable, coverage.lines))
-        new.executemany("INSERT INTO branches VALUES (?, ?, ?, ?)", map(_storable, coverage.branches))
+        rows = [
+            (n, name, json.dumps(value)) for n, settings in enumerate(experiments) for name, value in settings.items()
+        ]
+        new.executemany("INSERT INTO settings VALUES (?, ?, ?)", rows)
+        for coverage in coverages:
+            new.executemany("INSERT INTO lines VALUES (?, ?, ?)", map(_storable, coverage.lines))
+            new.executemany("INSERT INTO branches VALUES (?, ?, ?, ?)", map(_storable, coverage.branches))
         new.commit()
         for suffix in ("-wal", "-shm", "-journal"):  # left by a killed campaign whose file was then removed
             path.with_name(path.name + suffix).unlink(missing_ok=True)
@@ -115,29 +120,40 @@ class ResultsWriter:
             self._connection.commit()
             self._committed = time.monotonic()
 
-    def finish(self) -> None:
-        self._connection.execute("UPDATE settings SET value = 'true' WHERE name = 'finished'")
+    def commit(self) -> None:
         self._connection.commit()
 
+    def finish(self, experiment: int) -> None:
+        self._connection.execute(
+            "UPDATE settings SET value = 'true' WHERE (experiment, name) = (?, 'finished')", [experiment]
+        )
+        self.commit()
 
-def _check_same(results: Results, settings: dict[str, Any]) -> None:
-    for name, value in json.loads(json.dumps(settings)).items():
-        if name not in _FREE_TO_CHANGE and results.settings.get(name) != value:
-            was = json.dumps(results.settings.get(name))
-            what = (
-                "golden run differs" if name == "golden_digest" else f"{name} is {was:.80}, not {json.dumps(value):.80}"
-            )
-            raise BadInput(f"{results.path} holds a different campaign (its {what}): choose another name, or remove it")
+
+def _differences(results: Results, experiments: Sequence[Settings]) -> Iterator[str]:
+    if len(results.experiments) != len(experiments):
+        yield f"number of experiments is {len(results.experiments)}, not {len(experiments)}"
+    for stored, settings in zip(results.experiments, json.loads(json.dumps(experiments)), strict=True):
+        for name, value in settings.items():
+            if name not in _FREE_TO_CHANGE and (was := stored.settings.get(name)) != value:
+                yield (
+                    "golden run differs"
+                    if name == "golden_digest"
+                    else f"{name} is {json.dumps(was):.80}, not {json.dumps(value):.80}"
+                )
 
 
 @contextmanager
-def continuing(path: PathName, settings: dict[str, Any], coverage: Callable[[], Coverage]) -> Iterator[ResultsWriter]:
-    """Open the results of the campaign with these settings, or start them."""
+def continuing(
+    path: PathName, experiments: Sequence[Settings], coverages: Iterable[Coverage]
+) -> Iterator[ResultsWriter]:
+    """Open the results of the campaign with these settings, or start them. Only then are the coverages read."""
     path = Path(path)
     if not (path.is_file() and path.stat().st_size):
-        _create(path, settings | {"finished": False}, coverage())
+        _create(path, [settings | {"finished": False} for settings in experiments], coverages)
     with path.open("rb") as lock, closing(Results(path)) as results, reporting_errors(path):
-        _check_same(results, settings)
+        if what := next(_differences(results, experiments), None):
+            raise BadInput(f"{path} holds a different campaign (its {what}): choose another name, or remove it")
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -35,7 +35,7 @@ class DestSpace:
 
     shard_factor = 4
 
-    def __init__(self, golden: Golden, selection: Selection, _prunes: bool) -> None:
+    def __init__(self, golden: Golden, selection: Selection) -> None:
         self._golden = golden
         code, self._widths = golden.trace.code, np.zeros(len(golden.addresses), np.int64)
         self._bits_of = cache(self._destination_bits)

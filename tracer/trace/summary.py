@@ -43,3 +43,4 @@ class Summary(NamedTuple):
     faulted_steps: int
     scope: Scope
     trial: Trial | None  # None for a golden run
+    simulator: str | None = None  # the identity of the plug-in that played its environment

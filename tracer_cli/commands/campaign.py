@@ -29,7 +29,8 @@ from tracer_cli.terminal import say
 @criteria_options
 def command(golden: str, output: str, jobs: int | None, scheduler: str | None, **options: Any) -> None:
     """Try many faults, and store each one's outcome."""
-    from injector.campaign.campaign import Plan, run_campaign
+    from injector.campaign.campaign import run_campaign
+    from injector.campaign.plan import Plan
     from tracer.trace.file import Trace
     from tracer_cli.progress import ProgressBar, outcomes_text
 

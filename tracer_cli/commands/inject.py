@@ -5,7 +5,7 @@ import click
 
 from tracer.errors import BadInput
 from tracer.text import printable
-from tracer_cli.criteria import criteria_from, criteria_options
+from tracer_cli.criteria import criteria_from, criteria_options, plugin_from, simulator_option
 
 if TYPE_CHECKING:
     from tracer.trace.file import Trace
@@ -40,6 +40,7 @@ def _lines(faulty: "Trace") -> list[str]:
 @click.option("--emit", metavar="ELF", help="Also write the executable with its encoding changed, to run natively.")
 @click.option("--replay", metavar="RESULTS", help="Take the faults and settings from a campaign.")
 @click.option("--row", type=int, metavar="N", help="The row to replay, from 1, as `export` numbers them.")
+@simulator_option
 @criteria_options
 def command(
     golden: str,
@@ -48,6 +49,7 @@ def command(
     emit: str | None,
     replay: str | None,
     row: int | None,
+    simulator: str | None,
     **options: Any,
 ) -> None:
     """Run the program again with faults, and say what they did.
@@ -62,15 +64,16 @@ def command(
         raise BadInput("--replay takes its faults and settings from the campaign")
 
     from injector import inject
-    from injector.replay import criteria_of
+    from injector.replay import row_trial
     from injector.results.file import Results
     from tracer.trace.file import Trace
 
     trace, criteria = Trace(golden), criteria_from(options)
     if replay and row is not None:
         with closing(Results(replay)) as results:
-            faults, criteria = (results.row(row).fault,), criteria_of(results, trace, criteria.check)
+            fault, criteria = row_trial(results, row, trace, criteria.check)
+        faults = (fault,)
     if emit:
-        inject.emit(trace, emit, faults)
-    for line in _lines(inject.inject(trace, output, faults, criteria)):
+        inject.emit(trace, emit, faults, plugin_from(simulator))
+    for line in _lines(inject.inject(trace, output, faults, criteria, plugin_from(simulator))):
         print(printable(line))

@@ -16,6 +16,6 @@ def command(results: tuple[str, ...], by: str | None, as_json: bool) -> None:
     for campaign in made.campaigns:
         if not campaign.settings["finished"]:
             say(
-                f"{campaign.path} is unfinished, so its rates are biased: the same `tracer campaign` command resumes it"
+                f"{campaign.name} is unfinished, so its rates are biased: the same `tracer campaign` command resumes it"
             )
     (report_json if as_json else report_text).print_report(made, by)

@@ -61,3 +61,14 @@ class Plugin(NamedTuple):
                 return function(*arguments)
 
         return call
+
+
+def require_same(plugin: Plugin | None, identity: str | None, made: object, option: str) -> None:
+    """A file keeps only a plug-in's identity, so whoever uses the file must name the plug-in again."""
+    if identity is None and plugin:
+        raise BadInput(f"{made} was made without {option}")
+    if identity is not None and not (plugin and plugin.identity == identity):
+        changed = (
+            ", which has changed since" if plugin and plugin.identity.split()[:-1] == identity.split()[:-1] else ""
+        )
+        raise BadInput(f"{made} was made with {identity}{changed}: name that same code with {option}")

@@ -1,0 +1,73 @@
+"""A plan on one golden run, checked and with its fault space counted."""
+
+import dataclasses
+import hashlib
+import os
+from importlib.metadata import version
+
+from injector.campaign.plan import Plan
+from injector.criteria import Judge
+from injector.faults import read_fault_file
+from injector.golden import Golden
+from injector.results.writer import Settings
+from injector.spaces import SPACES
+from injector.spaces.base import Space
+from injector.spaces.listed import ListedSpace
+from tracer.errors import BadInput
+from tracer.files import PathName
+from tracer.trace.file import Trace
+
+_STEPS_A_SHARD = 100_000_000  # were every trial to run in full
+_SHARD_SIZES = 8, 4096
+
+
+class Experiment:
+    def __init__(self, golden: Trace, plan: Plan) -> None:
+        self.golden, self.plan = Golden(golden, plan.simulator), plan
+        self.shortcuts = plan.shortcuts and self.golden.can_restore
+        self._hang_steps = Judge(self.golden, plan.criteria).hang_steps
+        program, names_code = self.golden.program, plan.targets and plan.model != "var"
+        self.selection = program.select(plan.targets) if names_code else program.own_code()
+        self.faults = ", ".join(plan.targets) or self.selection.description  # what the faults are in
+        self._list_digest: str | None = None
+        self.space = self._listed_space(plan.fault_file) if plan.fault_file else self._model_space(plan.model or "")
+        least, most = _SHARD_SIZES
+        self.shard_size = self.space.shard_factor * min(max(_STEPS_A_SHARD // self.golden.steps, least), most)
+
+    def _model_space(self, model: str) -> Space:
+        space = SPACES[model](self)
+        if not space.size:
+            raise BadInput(f"there are no {model} faults in {self.faults}: the golden run does not reach it")
+        return space
+
+    def _listed_space(self, path: PathName) -> Space:
+        if not (lines := dict(read_fault_file(path))):
+            raise BadInput(f"{path} lists no faults")
+        trials, labels = list(lines.values()), [f"{path}, line {number}: " for number in lines]
+        self.faults = os.path.basename(path)
+        self._list_digest = hashlib.sha256(ascii([list(map(str, trial)) for trial in trials]).encode()).hexdigest()
+        return ListedSpace(self.golden, trials, labels, self.shortcuts)
+
+    def settings(self) -> Settings:
+        golden, plan, criteria = self.golden, self.plan, self.plan.criteria
+        chosen = ("name", "model", "errors", "triggers", "sample", "margin", "seed", "probes", "clock")
+        return {
+            "golden_digest": golden.trace.digest,
+            **{name: getattr(plan, name) for name in chosen},
+            "targets": sorted(plan.targets),
+            "fault_list_digest": self._list_digest,
+            "shortcuts": self.shortcuts,
+            **{field.name: getattr(criteria, field.name) for field in dataclasses.fields(criteria)},
+            "check": criteria.check and criteria.check.identity,
+            "hang_steps": self._hang_steps,
+            "simulator": golden.summary.simulator,
+            "tool_version": version("fault-tracer"),
+            "golden": os.path.abspath(golden.trace.path),
+            "golden_steps": golden.steps,
+            "command": golden.summary.launch.argv,
+            "program_digest": golden.summary.program_digest,
+            "faults": self.faults,
+            "fault_file": plan.fault_file and os.path.abspath(plan.fault_file),
+            "space": self.space.size,
+            "shard_size": self.shard_size,
+        }
