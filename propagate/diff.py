@@ -1,5 +1,6 @@
 """Comparing a faulty run's trace with the golden run's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from propagate.outcome import Difference, Outcome, Verdict, first_difference, verdict_of
@@ -41,12 +42,12 @@ def _check(golden: Trace, faulty: Trace) -> None:
         raise BadInput(f"{golden.path} and {faulty.path} have operands for different steps: record both alike")
 
 
-def diff(golden: Trace, faulty: Trace) -> Diff:
+def diff(golden: Trace, faulty: Trace, probes: Sequence[str] = (), clock: str | None = None) -> Diff:
     """Where a fault's errors went. Raises BadInput for traces that cannot be compared."""
     _check(golden, faulty)
     summary, verdict, program = faulty.summary, verdict_of(golden, faulty), Program.of(golden)
     wrong_output = first_difference(golden.outputs, faulty.outputs) if verdict.outcome == Outcome.SDC else None
-    signature = Comparer(Run.of(golden), program, isa_named(summary.launch.isa)).signature(
+    signature = Comparer(Run.of(golden), program, isa_named(summary.launch.isa), probes, clock).signature(
         Run.of(faulty),
         summary.trial.activation if summary.trial else None,
         golden.summary.ending.kind == summary.ending.kind == End.EXIT,

@@ -1,6 +1,6 @@
 """A trial's signature: which locations went wrong, when, and from where. Steps are the faulty run's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from functools import cached_property
 from types import SimpleNamespace
@@ -55,6 +55,11 @@ class Corruption(NamedTuple):
     healed_step: int | None  # None if it was still wrong at the end
     is_root: bool  # no wrong input explains one of its errors: a fault struck it
     part: Part | None  # the variable's scalar, if `first` is all of it
+    # By the program's own clock, if one was named.
+    clock_first: float | None = None
+    clock_latency: float | None = None
+    clock_wrong: float | None = None
+    clock_healed: float | None = None
 
 
 class Edge(NamedTuple):
@@ -63,6 +68,15 @@ class Edge(NamedTuple):
     kind: Path
     count: int  # type: ignore[assignment]
     first_step: int
+    clock_latency: float | None = None  # by the program's own clock, if one was named
+
+
+class Passage(NamedTuple):
+    """What errors did in one function of own code."""
+
+    module: str  # its source file
+    entered: bool  # it read a wrong value that it did not make, or the fault struck there
+    left: bool  # a wrong value of its making was read elsewhere or output, or it crashed
 
 
 class Point(NamedTuple):
@@ -263,7 +277,9 @@ def _whole(place: Place, size: int) -> Part | None:
 class Comparer:
     """Compares any number of faulty runs with one golden run."""
 
-    def __init__(self, golden: Run, program: Program, isa: Isa) -> None:
+    def __init__(
+        self, golden: Run, program: Program, isa: Isa, probes: Sequence[str] = (), clock: str | None = None
+    ) -> None:
         self._names, self._isa = Names(program, isa), isa
         self._baseline = Baseline(golden, isa, self._names.spans)
 
