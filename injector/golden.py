@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from injector.clock import Clocks
 from injector.code_use import CodeReads
+from injector.variables import GoldenVariables
 from propagate.outcome import signal_name
 from tracer.binary.program import Program
 from tracer.errors import BadInput, Failure
@@ -18,6 +20,7 @@ from tracer.machine.machine import Limits, Machine
 from tracer.machine.state import NEVER
 from tracer.plugins import Plugin, require_same
 from tracer.process import End, Mapping
+from tracer.simulator import can_restore
 from tracer.steps import mappings_at
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.decode import PackedChunk, expand
@@ -59,10 +62,18 @@ class Golden:
         self._contents = cache(lambda path: trace.file(path).data or b"")
         self._latest: tuple[int, Array] = -1, np.empty(0)  # a chunk and its column
 
-    @property
+    @cached_property
     def can_restore(self) -> bool:
         """Whether a run can be snapshotted, which a simulator may prevent."""
-        return True
+        return self.simulator is None or can_restore(self.simulator)
+
+    @cached_property
+    def variables(self) -> GoldenVariables:
+        return GoldenVariables(self)
+
+    @cached_property
+    def clocks(self) -> Clocks:
+        return Clocks(self)
 
     def hang_steps(self, chosen: int | None = None) -> int:
         if chosen is not None and chosen < self.steps:
@@ -77,7 +88,19 @@ class Golden:
         limits = Limits(
             self.summary.peak_mapped + _SPARE_MEMORY, _LEAST_OUTPUT + _HANG_FACTOR * self.summary.bytes_written
         )
-        return Machine(self.summary.launch, host or self.host(), limits)
+        machine = Machine(self.summary.launch, host or self.host(), limits)
+        if self.simulator:
+            machine.simulate(self.simulator)
+        return machine
+
+    def prepare(self, machine: Machine, interventions: Array) -> None:
+        """Give a machine what these interventions refer to."""
+        if interventions["watch"]["placements"].any():
+            machine.follow(self.variables.placements)
+
+    def intervene(self, machine: Machine, interventions: Array) -> None:
+        self.prepare(machine, interventions)
+        machine.intervene(interventions)
 
     def check_replay(self, machine: Machine) -> None:
         """Run a fault-free machine to its end, which must be the recorded one."""
@@ -89,6 +112,10 @@ class Golden:
             raise self.replay_failure()
 
     def replay_failure(self) -> Failure:
+        if self.simulator:
+            return Failure(
+                f"{self.trace.path} does not replay to its recorded end: {self.simulator} must do the same each time"
+            )
         return Failure(f"{self.trace.path} does not replay to its recorded end: record it again with this release")
 
     def chunks(self) -> Iterator[tuple[Chunk, Code]]:

@@ -7,8 +7,10 @@ from injector.criteria import Criteria, Judge
 from injector.faults import Encoding, Fault, parse_trial
 from injector.faults.base import Lowered
 from injector.golden import Golden
-from injector.trials import Trial, interventions, lower
+from injector.interventions import interventions
+from injector.trials import Trial, lower
 from propagate.outcome import Outcome, Verdict
+from tracer.binary.variables import Part
 from tracer.errors import BadInput
 from tracer.files import PathName, replacing
 from tracer.machine.machine import Machine
@@ -17,7 +19,7 @@ from tracer.record import Capture
 from tracer.trace import summary
 from tracer.trace.file import Trace, writing
 from tracer.trace.tables import MEMORY, Array
-from tracer.words import unsigned
+from tracer.words import WORD, unsigned
 
 _ELF_MAGIC = b"\x7fELF"
 
@@ -27,14 +29,19 @@ def _lowered(golden: Golden, faults: Sequence[Fault | str]) -> Trial:
     return next(lower(golden, [parsed]))
 
 
+def _value_text(value: int, part: Part | None) -> str:
+    return part.format(value.to_bytes(part.size, "little")) if part and part.size <= WORD else f"{value:#x}"
+
+
 def _effect(lowered: Lowered, acted: Array) -> str:
     if lowered.effect:
         return lowered.effect()
     parts = []
     for change, row in zip(lowered.changes, acted, strict=True):
-        place = f" at {unsigned(row['where']):#x}" if change.lane.place == MEMORY else ""
+        place = f" at {unsigned(row['acted_at']):#x}" if change.lane.place == MEMORY and not lowered.part else ""
         if row["acted"] >= 0:
-            parts.append(f"{change.label}{place}: {unsigned(row['old']):#x} became {unsigned(row['new']):#x}")
+            old, new = (_value_text(unsigned(row[name]), lowered.part) for name in ("old", "new"))
+            parts.append(f"{change.label}{place}: {old} became {new}")
     return "; ".join(parts)
 
 
@@ -69,7 +76,7 @@ def inject(
         machine = run.machine(host)
         machine.detect(judge.detectors)
         capture = Capture(writer, machine, run.summary.launch, host, run.summary.scope)
-        machine.intervene(interventions(trial.rows))
+        run.intervene(machine, interventions(trial.rows))
         ending = capture.run(judge.hang_steps)
         inactive = trial.faults and trial.activation is None
         verdict = Verdict(Outcome.INACTIVE) if inactive else judge(ending, machine.outputs)

@@ -3,16 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from injector.faults import Fault
-from injector.faults.base import Change, Lowered
+from injector.faults.base import Lowered
 from injector.golden import Execution, Golden
+from injector.interventions import Action, intervention_row
 from tracer.errors import BadInput
-from tracer.machine.catalogue import lane_row
-from tracer.machine.state import INTERVENTION, MOST_INTERVENTIONS, NEVER, NO_ADDRESS
-from tracer.trace.tables import Array
-from tracer.words import signed
+from tracer.machine.state import MOST_INTERVENTIONS, NEVER, NO_ADDRESS
 
 
 class Trial(NamedTuple):
@@ -30,16 +26,26 @@ class Trial(NamedTuple):
         return len(self.faults) == 1 and self.lowered[0].harmless
 
 
-def intervention_row(
-    change: Change, lowered: Lowered, due: int, at: int = NO_ADDRESS, hit: int = 0, every: int = 0, times: int = 1
-) -> tuple[object, ...]:
-    values = map(signed, (change.keep, change.flip, change.add))
-    kind = lowered.after, lowered.transient, lowered.is_code
-    return (due, at, hit, every, times, *values, lane_row(change.lane, 0), *kind, 0, 0, 0, 0, 0, 0)
-
-
-def interventions(rows: Sequence[tuple[object, ...]]) -> Array:
-    return np.array(rows, INTERVENTION)
+def _action(
+    fault: Fault, lowered: Lowered, step: int | None, start: int, activation: int | None, alone: bool
+) -> Action:
+    """`step` is that of the fault's trigger in the golden run, which holds only until another fault takes effect."""
+    repeats = fault.every or 0, fault.times or NEVER if fault.every else 1, fault.hold or 0
+    action = Action(NEVER, NO_ADDRESS, 0, *repeats, lowered.after, lowered.transient, lowered.is_code)
+    if lowered.permanent and (alone or lowered.activation == activation or lowered.shared):
+        return action._replace(due=start if alone else activation or 0)
+    if lowered.watch and (fault.every or fault.hold or not alone):
+        action = action._replace(watch=lowered.watch, after=False)
+    if action.watch.on:
+        return action._replace(hits_left=fault.hit or 1)
+    if fault.at is not None and not alone:
+        # A later encoding fault waits for its first fetch too, which tells the step at which it took effect.
+        return action._replace(at=lowered.site or 0, hits_left=fault.hit or 1)
+    repeats_at_hits = fault.every and (fault.at is not None or lowered.after or lowered.is_code)
+    first = step if fault.has_place else lowered.activation
+    return action._replace(
+        due=NEVER if first is None else first, at=lowered.site or 0 if repeats_at_hits else NO_ADDRESS
+    )
 
 
 def _trial(golden: Golden, faults: tuple[Fault, ...], lowered: tuple[Lowered, ...], steps: list[int | None]) -> Trial:
@@ -48,20 +54,14 @@ def _trial(golden: Golden, faults: tuple[Fault, ...], lowered: tuple[Lowered, ..
     start = (activation or 0) if alone else 0
     if alone and lowered[0].permanent:
         start = golden.block_start(start)  # so that the changed block is translated once, not also from its middle
-    rows = []
-    for fault, one, step in zip(faults, lowered, steps, strict=True):
-        repeats = {"every": fault.every, "times": fault.times or NEVER} if fault.every else {}
-        if one.permanent and (alone or one.activation == activation or one.shared):
-            trigger = {"due": start if alone else activation or 0}
-        elif fault.at is None or (alone and not fault.every):
-            trigger = {"due": NEVER if step is None else step}
-        else:
-            # A later encoding fault waits for its first fetch too, which tells the step at which it took effect.
-            trigger = {"due": NEVER, "at": one.site or 0, "hit": 1 if alone else fault.hit or 1}
-        rows += [intervention_row(change, one, **trigger, **repeats) for change in one.changes]
+    actions = [_action(*each, start, activation, alone) for each in zip(faults, lowered, steps, strict=True)]
+    rows = [
+        intervention_row(action, change) for action, one in zip(actions, lowered, strict=True) for change in one.changes
+    ]
     if len(rows) > MOST_INTERVENTIONS:
         raise BadInput(f"a trial makes at most {MOST_INTERVENTIONS} changes, and this one has {len(rows)}")
-    return Trial(faults, lowered, activation, start, rows)
+    follows = any(action.watch.placements for action in actions)  # a variable is followed from the first step
+    return Trial(faults, lowered, activation, 0 if follows else start, rows)
 
 
 def trial_of(golden: Golden, fault: Fault, trigger: Execution) -> Trial:
@@ -86,10 +86,11 @@ def lower(golden: Golden, trials: Sequence[tuple[Fault, ...]], labels: Sequence[
     for number, faults in enumerate(trials):
         lowered, steps = [], []
         for fault in faults:
-            trigger = hits.get(hit) if (hit := wanted[fault]) else golden.execution_at(fault.step or 0)
             try:
+                step, hit = fault.wanted_step(golden), wanted[fault]
+                trigger = hits.get(hit) if hit else None if step is None else golden.execution_at(step)
                 lowered.append(fault.lower(golden, trigger))
             except BadInput as error:
                 raise bad(number, fault, error) from None
-            steps.append(trigger.step if trigger else fault.step)
+            steps.append(trigger.step if trigger else step)
         yield _trial(golden, faults, tuple(lowered), steps)

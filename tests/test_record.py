@@ -43,7 +43,7 @@ def test_own_code_runs_as_on_the_real_processor(recorded, tmp_path, name, flags,
     program, isa = Program.of(trace), isa_named(trace.summary.launch.isa)
     own, compared, left = program.own_code(), 0, 0
     (tmp_path / "stdin").write_bytes(trace.stdin)
-    with open(tmp_path / "stdin") as stdin, open(tmp_path / "stdout", "w") as stdout:
+    with open(tmp_path / "stdin") as stdin, open(tmp_path / "stdout", "w") as stdout:  # noqa: SIM117
         with RealProcess(trace.summary.launch.argv, stdin, stdout) as real:
             real.run_to(program.resolve("main"))
             for step in list(steps(trace, within=own))[:2500]:

@@ -28,3 +28,13 @@ def replacing(path: PathName, mode: int = 0o666) -> Iterator[BinaryIO]:
         partial.replace(final)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_text(path: PathName) -> str:
+    """A file that a user typed, with or without a byte-order mark, and with any kind of line end."""
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None

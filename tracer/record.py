@@ -13,6 +13,7 @@ from tracer.kernel.host import Host
 from tracer.kernel.loader import launch_for, missing_library
 from tracer.machine.machine import Limits, Machine
 from tracer.machine.state import NEVER
+from tracer.plugins import Plugin
 from tracer.process import End, Ending, Launch
 from tracer.trace.file import Trace, TraceWriter, writing
 from tracer.trace.summary import Scope, Summary, Trial
@@ -57,7 +58,7 @@ class Capture:
             self._launch, hashlib.sha256(host.data(self._launch.executable)).hexdigest(), machine.thread.steps,
             ending, tuple(self._recording.code_mappings), machine.peak_mapped, machine.cpu.touched_count,
             machine.kernel.state.written, self._recording.faulted_steps, self._scope,
-            trial,
+            trial, machine.simulation.identity if machine.simulation else None,
         )  # fmt: skip
         self._writer.finish(summary, machine.catalogue.code, host.stdin_read, host.files, machine.outputs())
 
@@ -71,6 +72,7 @@ def record(
     sysroot: str | None = None,
     max_steps: int | None = None,
     scope: Scope = ALL_STEPS,
+    simulator: Plugin | None = None,
     echo: Callable[[str, bytes], None] | None = None,
 ) -> Trace:
     """Run a program without faults, and write its trace to `output`.
@@ -82,6 +84,8 @@ def record(
     launch = launch_for([str(word) for word in command], environment or {}, host)
     with writing(output) as writer:
         machine = Machine(launch, host, RECORDING_LIMITS, echo)
+        if simulator:
+            machine.simulate(simulator)
         capture = Capture(writer, machine, launch, host, scope)
         ending = capture.run(max_steps)
         if library := missing_library(machine.kernel.state):

@@ -33,7 +33,7 @@ class Ends(NamedTuple):
 
 class Bench:
     def __init__(self, golden: Golden, criteria: Criteria, shortcuts: bool) -> None:
-        self._judge = Judge(golden, criteria)
+        self._golden, self._judge = golden, Judge(golden, criteria)
         crashes = [
             Verdict(Outcome.CRASH, signal_name(number)) for number in range(state.FIRST_JUDGED - state.FIRST_SIGNAL)
         ]
@@ -52,6 +52,7 @@ class Bench:
 
     def _replay(self, golden: Golden, shortcuts: bool) -> None:
         machine, checkpoints = self._machine, choose_checkpoints(golden) if shortcuts else []
+        checkpoints = [one for one in checkpoints if one.address != machine.cpu.tick_address]
         landmarks = {
             address: n for n, address in enumerate({checkpoint.address: None for checkpoint in checkpoints}, 1)
         }
@@ -76,6 +77,7 @@ class Bench:
             )
 
     def run(self, batch: Batch) -> Ends:
+        self._golden.prepare(self._machine, batch.interventions)
         order = np.argsort(batch.trials["start"], kind="stable")
         trials, ends = batch.trials[order], np.empty(len(order), state.END)
         loop, address, serve = self.loop, ctypes.addressof(self.loop), self._machine.serve

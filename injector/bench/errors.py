@@ -170,3 +170,4 @@ def skip_to(cpu: Record, store: Record, errors: Record, checkpoint: int, latenes
         register = errors.registers[n]
         set_word(cpu, register.where, read_word(cpu, register.where) & ~register.bits | register.value & register.bits)
     cpu.thread.steps += lateness
+    cpu.thread.ticked_at += lateness

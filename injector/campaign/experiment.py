@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import os
+from collections.abc import Callable
 from importlib.metadata import version
 
 from injector.campaign.plan import Plan
@@ -10,9 +11,11 @@ from injector.criteria import Judge
 from injector.faults import read_fault_file
 from injector.golden import Golden
 from injector.results.writer import Settings
-from injector.spaces import SPACES
 from injector.spaces.base import Space
+from injector.spaces.dest import DestSpace
+from injector.spaces.encoding import EncodingSpace
 from injector.spaces.listed import ListedSpace
+from injector.spaces.var import VarSpace
 from tracer.errors import BadInput
 from tracer.files import PathName
 from tracer.trace.file import Trace
@@ -35,7 +38,13 @@ class Experiment:
         self.shard_size = self.space.shard_factor * min(max(_STEPS_A_SHARD // self.golden.steps, least), most)
 
     def _model_space(self, model: str) -> Space:
-        space = SPACES[model](self)
+        golden, plan = self.golden, self.plan
+        spaces: dict[str, Callable[[], Space]] = {
+            "encoding": lambda: EncodingSpace(golden, self.selection, self.shortcuts),
+            "dest": lambda: DestSpace(golden, self.selection),
+            "var": lambda: VarSpace(golden, plan.targets, plan.errors, plan.triggers, plan.clock),
+        }
+        space = spaces[model]()
         if not space.size:
             raise BadInput(f"there are no {model} faults in {self.faults}: the golden run does not reach it")
         return space

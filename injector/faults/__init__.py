@@ -6,18 +6,19 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from injector.faults.base import Fault
+from injector.faults.base import FOR_EVER, KEYS, Fault
 from injector.faults.dest import Dest
 from injector.faults.encoding import Encoding
 from injector.faults.state import Mem, Reg
+from injector.faults.var import Var
 from tracer.errors import BadInput
-from tracer.files import PathName
+from tracer.files import PathName, read_text
 
-__all__ = ["MODELS", "Dest", "Encoding", "Fault", "Mem", "Reg", "parse_fault", "parse_trial", "read_fault_file"]
+__all__ = ["MODELS", "Dest", "Encoding", "Fault", "Mem", "Reg", "Var", "parse_fault", "parse_trial", "read_fault_file"]
 
-MODELS: dict[str, type[Fault]] = {model.model: model for model in (Encoding, Dest, Reg, Mem)}
-_TEXT_KEYS = ("at", "name")
-_WORD_KEYS = ("operand", "on")
+MODELS: dict[str, type[Fault]] = {model.model: model for model in (Encoding, Dest, Reg, Mem, Var)}
+_TEXT_KEYS = ("at", "name", "clock")
+_WORD_KEYS = ("operand", "on", "time")
 
 
 def _split(text: str, separator: str) -> list[str]:
@@ -32,13 +33,21 @@ def _unknown(kind: str, name: str, known: list[str]) -> BadInput:
     )
 
 
-def _value(key: str, text: str) -> str | int:
+def _value(key: str, text: str) -> str | float:
     if not text or '"' in text:
         raise BadInput(f"{key}= has an unmatched quote" if text else f"{key}= has no value")
     if key in _TEXT_KEYS:
         return text.lower() if re.fullmatch("0x[0-9a-f]+", text, re.IGNORECASE) else text
     if key in _WORD_KEYS:
         return text.lower()
+    if key == "for" and text.lower() == "ever":
+        return FOR_EVER
+    if (
+        key in ("value", "add")
+        and re.fullmatch(r"[-+]?(\d*\.\d*(e[-+]?\d+)?|\d+e[-+]?\d+|inf|nan)", text.lower())
+        and text != "."
+    ):
+        return float(text)
     try:
         return int(text) if text.isdecimal() else int(text, 0)
     except ValueError:
@@ -51,8 +60,8 @@ def _parse(text: str) -> Fault:
         raise BadInput("a fault is MODEL:key=value,..., such as encoding:at=main+4,bit=3")
     if (model := MODELS.get(name.lower())) is None:
         raise _unknown("model", name, list(MODELS))
-    fields = {field.name: field for field in dataclasses.fields(model)}
-    values: dict[str, str | int] = {}
+    fields = {KEYS.get(field.name, field.name): field for field in dataclasses.fields(model)}
+    values: dict[str, str | float] = {}
     for option in _split(rest, ","):
         key, _, value = (part.strip() for part in option.partition("="))
         if (key := key.lower()) not in fields:
@@ -62,7 +71,7 @@ def _parse(text: str) -> Fault:
         values[key] = _value(key, value[1:-1] if re.fullmatch('".*"', value) else value)
     if missing := [key for key, field in fields.items() if field.default is dataclasses.MISSING and key not in values]:
         raise BadInput(f"{missing[0]}= is missing")
-    return model(**values)  # type: ignore[arg-type]
+    return model(**{fields[key].name: value for key, value in values.items()})  # type: ignore[arg-type]
 
 
 def parse_fault(text: str) -> Fault:
@@ -79,15 +88,9 @@ def parse_trial(text: str) -> tuple[Fault, ...]:
 
 def read_fault_file(path: PathName) -> Iterator[tuple[int, tuple[Fault, ...]]]:
     """Each trial, with its line's number."""
-    try:
-        with Path(path).open(encoding="utf-8-sig") as lines:
-            for number, line in enumerate(lines, 1):
-                try:
-                    if faults := parse_trial(re.sub(r'("[^"]*")|#.*', r"\1", line)):
-                        yield number, faults
-                except BadInput as error:
-                    raise BadInput(f"{path}, line {number}: {error}") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        try:
+            if faults := parse_trial(re.sub(r'("[^"]*")|#.*', r"\1", line)):
+                yield number, faults
+        except BadInput as error:
+            raise BadInput(f"{path}, line {number}: {error}") from None

@@ -21,12 +21,12 @@ class Encoding(Fault):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.add is not None:
-            raise BadInput("an encoding is no number: use bit=, mask=, stuck0=, stuck1= or value=")
+        if self.add is not None or self.hold:
+            raise BadInput("an encoding takes neither add= nor for=")
 
     @property
     def is_permanent(self) -> bool:
-        return self.hit is None and self.step is None and self.every is None
+        return self.at is not None and self.hit is None and self.every is None
 
     def changed(self, instruction: "Instruction", name: str = "the instruction") -> bytes:
         encoding = bytearray(instruction.encoding)

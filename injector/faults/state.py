@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from injector.faults.base import CORRUPTIONS, Fault, Lowered
+from injector.faults.base import Fault, Lowered
 from tracer.errors import BadInput
 from tracer.isa.base import Lane
 from tracer.trace.tables import MEMORY
@@ -37,7 +37,7 @@ class Mem(Fault):
     size: int | None = None
 
     def lower(self, golden: "Golden", trigger: "Execution | None") -> Lowered:
-        number = next(getattr(self, key) for key in CORRUPTIONS if getattr(self, key) is not None)
+        _, number = self.corruption
         size = self.size or (number if self.bit is not None else max(number.bit_length() - (number > 0), 0)) // 8 + 1
         if not 1 <= size <= WORD or not 0 <= self.address < 1 << 8 * golden.isa.pointer_size:
             raise BadInput(f"a mem fault changes 1 to {WORD} bytes, at an address of the program's width")

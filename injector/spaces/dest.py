@@ -9,9 +9,10 @@ import numpy as np
 from injector.faults import Dest
 from injector.faults.dest import destinations, faultable_bits
 from injector.golden import Execution, Golden
+from injector.interventions import interventions
 from injector.results.writer import RUN
 from injector.spaces.base import Shard, TargetId, one_change_each, target_at
-from injector.trials import interventions, trial_of
+from injector.trials import trial_of
 from tracer.binary.program import Selection
 from tracer.compiled import Array, entry
 from tracer.trace.columns import CHUNK_STEPS

@@ -7,9 +7,10 @@ import numpy as np
 from injector.faults import Encoding
 from injector.faults.encoding import decoded_anew
 from injector.golden import Golden, Instruction
+from injector.interventions import interventions
 from injector.results.writer import RUN, Target
 from injector.spaces.base import NOT_APPLICABLE, Shard, TargetId, one_change_each, target_at
-from injector.trials import interventions, trial_of
+from injector.trials import trial_of
 from tracer.binary.program import Selection
 from tracer.compiled import Array
 

@@ -9,10 +9,11 @@ from injector.bench.bench import Batch
 from injector.bench.state import TRIAL
 from injector.faults import Encoding, Fault
 from injector.golden import Golden
+from injector.interventions import interventions
 from injector.results.writer import RUN, Target
 from injector.spaces.base import NOT_APPLICABLE, Shard, TargetId, target_at
 from injector.spaces.encoding import alignment_of
-from injector.trials import Trial, interventions, lower
+from injector.trials import Trial, lower
 from tracer.compiled import Array
 from tracer.machine.state import INTERVENTION
 

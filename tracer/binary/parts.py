@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from tracer.binary.datatypes import DataType, Kind
 from tracer.binary.floats import float_text, float_value
 from tracer.binary.names import suggestion, wildcard
@@ -72,6 +74,16 @@ class Part(NamedTuple):
         if self.type.kind in (Kind.FLOAT, Kind.EXTENDED):
             return float_value(data, self.type.kind is Kind.EXTENDED)
         return self._integer(data) if self.type.kind in _WHOLE_NUMBERS else None
+
+    def bits_of(self, number: float) -> int:
+        """A scalar's bits for a value. Integers wrap around, as in C."""
+        if self.type.kind in (Kind.FLOAT, Kind.EXTENDED):
+            with np.errstate(over="ignore"):
+                stored = np.array(
+                    number, np.longdouble if self.type.kind is Kind.EXTENDED else f"<f{self.size}"
+                ).tobytes()
+            return int.from_bytes(stored, "little") & self.mask
+        return int(number) % (1 << self.bits)
 
     def format(self, data: bytes) -> str:
         """Its value as a programmer would write it, given its `size` bytes. Long arrays are cut short."""

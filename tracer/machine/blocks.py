@@ -88,7 +88,7 @@ def _screen(cpu: Record, block: Record, address: int, size: int) -> int:
             pushes, full, known = _screen_x87(block, decoded, pushes, full, known)
         block.needs |= decoded.segments << state.SEGMENT_SHIFT
         block.steps, block.last, at = block.steps + 1, at, at + decoded.size
-        if (decoded.hazard != PLAIN and not _is_checked(decoded)) or at > end:
+        if (decoded.hazard != PLAIN and not _is_checked(decoded)) or at > end or block.last == cpu.tick_address:
             block.needs |= state.MUST_STEP
     return state.INSTRUMENT if instrument and not block.needs & state.MUST_STEP else RUNNING
 

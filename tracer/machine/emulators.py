@@ -52,7 +52,7 @@ class Emulators:
         cpu.call.words[:], cpu.call.idle_until = (isa.number_word, *isa.argument_words), -1
         cpu.register_ids[:] = x86.register_ids(isa)
         cpu.decoded_count = cpu.linked_count = NOT_DECODED + 1
-        cpu.decoded[NOT_DECODED].address = cpu.breakpoint = cpu.thread.last_pc = NO_ADDRESS
+        cpu.decoded[NOT_DECODED].address = cpu.breakpoint = cpu.tick_address = cpu.thread.last_pc = NO_ADDRESS
         cpu.decoded[NOT_DECODED].entry = -1
         cpu.until = cpu.poll = cpu.landmark_limit = cpu.thread.kernel.alarm = NEVER
         hooks = hook_addresses()

@@ -1,46 +1,52 @@
 """Changing a register or memory at a step or at a hit. Every fault model comes down to this."""
 
-from tracer.compiled import Record, compiled, entry, inlined, low_bytes, shift_right
+import numpy as np
+
+from tracer.compiled import Record, compiled, entry, inlined, low_bytes, shift_right, widened
 from tracer.isa.base import LONGEST_INSTRUCTION
 from tracer.isa.x86.registers import PC
 from tracer.machine.engine import get_word, set_word
 from tracer.machine.hazards import locate_now
 from tracer.machine.pages import UNMAPPED, allows, peek, permissions, poke
 from tracer.machine.recorder import note_change, settle
-from tracer.machine.state import ARMED, DONE, NEVER, NO_ADDRESS, TO_UNDO, WAITING, cpu_at
+from tracer.machine.state import ARMED, DONE, HOLDING, NEVER, NO_ADDRESS, NOWHERE, TO_UNDO, WAITING, cpu_at
+from tracer.machine.watches import follow
 from tracer.process import EXECUTE
-from tracer.trace.tables import BY_FAULT, MEMORY
+from tracer.trace.tables import BY_FAULT, MEMORY, REGISTER
+from tracer.words import WORD
 
 _LOCK_PREFIX = 0xF0
+
+
+@inlined
+def _counts_hits(intervention: Record) -> bool:
+    return intervention.at != NO_ADDRESS or intervention.watch.on != 0
+
+
+@compiled
+def _take_stock(cpu: Record) -> None:
+    cpu.watching = cpu.following = 0
+    for n in range(cpu.intervention_count):
+        intervention = cpu.interventions[n]
+        if intervention.phase != DONE:
+            cpu.following += intervention.watch.placements > 0
+            cpu.watching += intervention.watch.placements > 0 or intervention.at != NO_ADDRESS
 
 
 @compiled
 def start_interventions(cpu: Record, count: int) -> None:
     """The caller has filled in the first `count`."""
-    cpu.intervention_count, cpu.watching, cpu.seen_at = count, 0, -1
+    cpu.intervention_count, cpu.last_entry = count, -1
     for n in range(count):
         intervention = cpu.interventions[n]
-        intervention.phase, intervention.acted = WAITING, -1
-        cpu.watching += intervention.at != NO_ADDRESS
+        intervention.phase, intervention.acted, intervention.counted = WAITING, -1, -1
+        intervention.watch.place = NOWHERE
+    _take_stock(cpu)
 
 
 @entry
 def start_interventions_at(cpu_address: int, count: int) -> None:
     start_interventions(cpu_at(cpu_address), count)
-
-
-@compiled
-def count_hit(cpu: Record, address: int) -> bool:
-    """Count the coming step, once. Returns whether an intervention is now due."""
-    due = False
-    for n in range(cpu.intervention_count if cpu.seen_at != cpu.thread.steps else 0):
-        intervention = cpu.interventions[n]
-        if intervention.at == address and intervention.phase == WAITING:
-            intervention.hits_left -= 1
-            if intervention.hits_left == 0:
-                intervention.due, due = cpu.thread.steps, True
-    cpu.seen_at = cpu.thread.steps
-    return due
 
 
 @compiled
@@ -87,22 +93,49 @@ def _write(cpu: Record, intervention: Record, value: int) -> None:
 
 @compiled
 def _corrupt(cpu: Record, intervention: Record) -> None:
-    old = intervention.undo = _read(cpu, intervention)
-    new = (((old & intervention.keep) ^ intervention.flip) + intervention.add) & low_bytes(intervention.lane.size)
-    _write(cpu, intervention, new)
+    size, old = widened(intervention.lane.size), _read(cpu, intervention)
+    new = (((old & intervention.keep) ^ intervention.flip) + intervention.add) & low_bytes(size)
+    if intervention.add_real:
+        new = _add_real(new, size, intervention.add_real)
+    if new != old:
+        _write(cpu, intervention, new)
+    intervention.undo = old
     if intervention.acted < 0:
-        intervention.acted, intervention.old, intervention.new = cpu.thread.steps - intervention.after, old, new
+        intervention.acted, intervention.acted_at = cpu.thread.steps - intervention.after, intervention.where
+        intervention.old, intervention.new = old, new
+
+
+@compiled
+def _add_real(bits: int, size: int, amount: float) -> int:
+    if size == WORD:
+        return widened(np.float64(np.int64(bits).view(np.float64) + amount).view(np.int64))
+    return widened(np.float32(np.uint32(bits).view(np.float32) + amount).view(np.uint32))
 
 
 @compiled
 def _schedule_next(cpu: Record, intervention: Record) -> None:
     triggered = intervention.due - (intervention.phase != WAITING)
+    if intervention.hold > 0:
+        intervention.phase, intervention.due, intervention.after = HOLDING, cpu.thread.steps + 1, False
+        intervention.hold -= 1
+        return
     intervention.times -= 1
     intervention.phase = WAITING if intervention.times > 0 else DONE
     intervention.due, intervention.hits_left = NEVER, intervention.every
-    if intervention.at == NO_ADDRESS and intervention.phase == WAITING:
+    if intervention.phase == WAITING and not _counts_hits(intervention):
         intervention.due = triggered + intervention.every
-    cpu.watching -= intervention.at != NO_ADDRESS and intervention.phase == DONE
+    if intervention.phase == DONE and cpu.watching:
+        _take_stock(cpu)
+
+
+@compiled
+def _aim_at_variable(intervention: Record) -> bool:
+    """Point the lane at the variable, where it was last seen. False if that is nowhere."""
+    watch, lane = intervention.watch, intervention.lane
+    start = watch.where + intervention.offset
+    lane.place, lane.shift = (MEMORY, 0) if watch.place == MEMORY else (REGISTER, 8 * (start % WORD))
+    intervention.where = start if watch.place == MEMORY else start // WORD
+    return watch.place != NOWHERE
 
 
 @compiled
@@ -118,13 +151,22 @@ def act_after_step(cpu: Record) -> None:
     for n in range(cpu.intervention_count):
         intervention = cpu.interventions[n]
         if intervention.phase == ARMED and intervention.due <= cpu.thread.steps:
-            _corrupt(cpu, intervention)
+            if not intervention.watch.placements or _aim_at_variable(intervention):
+                _corrupt(cpu, intervention)
             _schedule_next(cpu, intervention)
 
 
 @compiled
 def _trigger(cpu: Record, intervention: Record) -> bool:
-    intervention.where = locate_now(cpu, intervention.lane)
+    if intervention.watch.placements:
+        follow(cpu, intervention.watch, cpu.thread.pc)
+        if not _aim_at_variable(intervention):
+            _schedule_next(cpu, intervention)
+            return False
+    elif intervention.phase == WAITING:
+        intervention.where = locate_now(cpu, intervention.lane)
+    if intervention.at != NO_ADDRESS:
+        intervention.counted = cpu.thread.steps  # it may have been due by its step, and this hit is the first
     if intervention.after:
         intervention.phase, intervention.due = ARMED, cpu.thread.steps + 1
         return False
@@ -155,7 +197,7 @@ def act_before_step(cpu: Record) -> bool:
         if intervention.phase == TO_UNDO and intervention.due <= cpu.thread.steps:
             _write(cpu, intervention, intervention.undo)
             _schedule_next(cpu, intervention)
-        due = intervention.phase == WAITING and intervention.due <= cpu.thread.steps
+        due = intervention.phase in (WAITING, HOLDING) and intervention.due <= cpu.thread.steps
         if due and _trigger(cpu, intervention) and intervention.lane.place == MEMORY:
             cpu.subject = intervention.where
             if allows(cpu, intervention.where, EXECUTE) and _is_near_lock(cpu, intervention.where):

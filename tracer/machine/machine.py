@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from signal import SIGILL, SIGTRAP
 from typing import Any, NamedTuple
 
+from tracer.binary.program import Program
 from tracer.isa import isa_named
 from tracer.isa.base import LONGEST_INSTRUCTION, Trap, Unsupported
 from tracer.isa.x86.emulate import UNMASKED
@@ -18,7 +19,9 @@ from tracer.machine.recorder import settle_at
 from tracer.machine.recording import Recording
 from tracer.machine.run import advance_at, raise_signal_at
 from tracer.machine.state import NEVER, NO_ADDRESS
+from tracer.plugins import Plugin
 from tracer.process import EXECUTE, PAGE, Cause, End, Ending, KernelEvent, Launch, Mapping
+from tracer.simulator import OUTPUT, Simulation
 from tracer.trace.decode import PackedChunk
 from tracer.trace.summary import Scope
 from tracer.trace.tables import MEMORY, Array
@@ -41,6 +44,7 @@ class KernelState(NamedTuple):
     state: Any
     regions: Regions
     known: int  # the last of the known states that this run was in
+    plant: Any = None  # the simulator's state
 
 
 class Machine:
@@ -54,6 +58,7 @@ class Machine:
         self.catalogue = Catalogue(self.isa, self.emulators, self.processor)
         self.kernel = Kernel(launch, host, self.processor, limits.memory, limits.output, echo)
         self.recording: Recording | None = None
+        self.simulation: Simulation | None = None
         self.detectors: dict[int, str] = {}
         self.known_states: list[KernelState] = []
         self.peak_mapped = 0
@@ -71,11 +76,12 @@ class Machine:
             state.ALARM: lambda: self._enter_kernel(self.kernel.tick),
             state.BARRIER: self._barrier,
             state.CODE_CHANGED: self._code_changed,
+            state.TICK: self._tick,
             state.CHUNK_FULL: self._end_chunk,
         }
         self.cpu.state_key = state.CURRENT_STATE
         self.kernel.start()
-        self._adopt_kernel_state(KernelState(None, self.processor.regions, 0))
+        self._adopt_kernel_state(KernelState(None, self.processor.regions, 0), None)
 
     def record(self, sink: Callable[[PackedChunk], None], scope: Scope = Scope()) -> Recording:  # noqa: B008
         self.recording = Recording(self.emulators, self.catalogue, self.kernel_state.state.mappings, scope, sink)
@@ -89,6 +95,22 @@ class Machine:
     def detect(self, detectors: dict[int, str]) -> None:
         """End the run where it reaches one of these addresses. Call before any of them has run."""
         self.catalogue.detectors = self.detectors = detectors
+
+    def simulate(self, plugin: Plugin) -> None:
+        """Let a simulator play the environment. Call before the first step."""
+        code = [mapping for mapping in self.kernel.state.mappings if mapping.permissions & EXECUTE and mapping.inode]
+        program = Program(self.kernel.launch.executable, code, self.kernel.host.data)
+        self.simulation = Simulation(plugin, program, self.isa, self.processor)
+        self.cpu.tick_address, self.thread.ticked_at = self.simulation.tick_address, -1
+
+    def follow(self, placements: Array) -> None:
+        """Give the PLACEMENT rows that interventions' watches refer to."""
+        self._placements, self.cpu.placements = placements, placements.ctypes.data
+
+    def take_accesses(self) -> Array:
+        """What the watches have logged since the last call."""
+        count, self.cpu.access_count = self.cpu.access_count, 0
+        return self.emulators.arrays["accesses"][:count].copy()
 
     def intervene(self, interventions: Array) -> None:
         self.emulators.arrays["interventions"][: len(interventions)] = interventions
@@ -126,7 +148,8 @@ class Machine:
 
     def outputs(self) -> dict[str, bytes]:
         self.kernel.state = self.kernel_state.state
-        return self.kernel.outputs()
+        outputs = self.kernel.outputs()
+        return outputs | self.simulation.outputs(self.kernel_state.plant) if self.simulation else outputs
 
     def remember_kernel_state(self) -> None:
         """Make the kernel's state a known one, which snapshots can name and later runs are recognised to be in."""
@@ -137,9 +160,9 @@ class Machine:
     def _end(self, ending: Ending) -> None:
         self._ending, self.cpu.ending.by = ending, state.BY_KERNEL
 
-    def _adopt_kernel_state(self, before: KernelState) -> None:
+    def _adopt_kernel_state(self, before: KernelState, plant: Any) -> None:
         new, view = self.kernel.state, self.thread.kernel
-        if new is before.state:
+        if new is before.state and plant == before.plant:
             view.regions = before.regions.address
             return
         self.cpu.outside_changes += 1
@@ -151,12 +174,12 @@ class Machine:
         if new.ending:
             self._end(new.ending)
         for known in self.known_states[before.known : before.known + 2]:
-            if known.state == new:
+            if known.plant == plant and known.state == new:
                 view.state, view.regions = known.known, known.regions.address
                 return
         regions = self.processor.regions if remapped else before.regions
         view.state, view.regions = self.cpu.state_key, regions.address
-        self._states[view.state] = KernelState(new, regions, before.known)
+        self._states[view.state] = KernelState(new, regions, before.known, plant)
 
     def _guard_new_code(self, mappings: Sequence[Mapping]) -> None:
         for mapping in mappings:
@@ -168,8 +191,9 @@ class Machine:
         before = self.kernel_state
         self.kernel.state = before.state
         effects = self.processor.effects = Effects() if self.recording else None
+        self._plant = before.plant
         call = entry(*arguments)
-        self._adopt_kernel_state(before)
+        self._adopt_kernel_state(before, self._plant)
         if self.recording and effects:
             event = KernelEvent(
                 self.thread.steps - 1, call.name, call.arguments, call.result, tuple(effects.reads),
@@ -179,6 +203,14 @@ class Machine:
             if call.opaque:
                 self.recording.note_changed_registers()
         return call
+
+    def _tick(self) -> None:
+        def step() -> Call:
+            assert self.simulation
+            self._plant = self.simulation.advance(self._plant)
+            return Call(OUTPUT, (), None, (), False)
+
+        self._enter_kernel(step)
 
     def _system_call(self) -> None:
         cpu, (number, *arguments) = self.cpu, self._call_values

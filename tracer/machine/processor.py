@@ -13,6 +13,7 @@ from tracer.machine.emulators import Emulators
 from tracer.machine.pages import UNMAPPED, accessible, transfer, vacate
 from tracer.machine.run import get_word_at, map_changed_at, set_word_at
 from tracer.machine.state import REGION, WITHHELD_SHIFT
+from tracer.machine.triggers import count_outside_write
 from tracer.process import EXECUTE, READ, WRITE, Mapping, Transfer
 from tracer.words import ALL_BITS, WORD, signed
 
@@ -92,6 +93,8 @@ class Processor:
     def write(self, address: int, data: bytes) -> None:
         self._require(address, len(data), WRITE)
         self._copy_in(address, data)
+        if self._emulators.cpu.following:
+            count_outside_write(self._cpu, signed(address), len(data))
         if self.effects:
             self.effects.writes.append(Transfer(address, bytes(data)))
 

@@ -76,7 +76,7 @@ def _explain_stop(cpu: Record, error: int) -> int:
 @compiled
 def _emulate(cpu: Record) -> int:
     thread = cpu.thread
-    always_steps = cpu.recorder.on or thread.strict
+    always_steps = cpu.recorder.on or thread.strict or cpu.following
     steps_now = thread.steps < cpu.step_until or cpu.pause == thread.steps + 1
     switch_engine(cpu, STEPPING if always_steps or steps_now else FAST)
     cpu.limit = min(
@@ -105,6 +105,10 @@ def _what_is_due(cpu: Record) -> int:
     if cpu.ending.by != state.GOING:
         return state.ENDED
     act_after_step(cpu)
+    if cpu.thread.pc == cpu.tick_address and cpu.thread.ticked_at != steps:
+        cpu.thread.ticked_at = steps
+        settle(cpu)
+        return state.TICK
     if steps >= cpu.until:
         return state.PAUSED
     if steps >= cpu.thread.kernel.alarm:

@@ -20,6 +20,7 @@ MOST_ENTRIES = 1 << 21
 MOST_LANES = 1 << 23
 MOST_LANES_OF_ONE = 160
 MOST_INTERVENTIONS = 256
+MOST_ACCESSES = 1 << 21
 MOST_LANDMARKS = 1024
 MARK_SLOTS = 4 * MOST_LANDMARKS
 PAGE_BUCKETS = DECODED_BUCKETS = 1 << 16
@@ -33,11 +34,11 @@ FAST, STEPPING = 0, 1
 # Why `advance` returns.
 ENDED, PAUSED, POLLED, AT_LANDMARK, AT_BREAKPOINT = range(1, 6)
 # These ask for `Machine.serve`.
-DECODE, EMULATE, SYSTEM_CALL, SIGNAL, ALARM, BARRIER, CODE_CHANGED, CHUNK_FULL = range(6, 14)
+DECODE, EMULATE, SYSTEM_CALL, SIGNAL, ALARM, BARRIER, CODE_CHANGED, CHUNK_FULL, TICK = range(6, 15)
 FIRST_REQUEST = DECODE
 # These stop an emulator, and stay inside `advance`.
 RUNNING = 0
-RESUME, STEP_BLOCK, INSTRUMENT, RAISED, UNFETCHABLE = range(14, 19)
+RESUME, STEP_BLOCK, INSTRUMENT, RAISED, UNFETCHABLE = range(15, 20)
 
 # How a run ended.
 GOING, BY_SIGNAL, BY_KERNEL, BY_DETECTION, BY_UNMASKED_X87, BY_EXHAUSTION = range(6)
@@ -110,6 +111,7 @@ THREAD = layout(
     pc="i8",
     last_pc="i8",
     steps="i8",
+    ticked_at="i8",  # the step before which the simulator last ran
     null_segments="i8",
     strict="i8",  # the guest asked for alignment checks or single steps
     bases=("i8", 2),  # of FS and GS, where the emulator does not tell
@@ -125,24 +127,48 @@ CALL = layout(words=("i8", 7), values=("i8", 7), idle_until="i8", result="i8")
 
 ENDING = layout(by="i8", signal="i8", cause="i8", address="i8")
 
+# Part of a variable that is followed through a run.
+ON_READ, ON_WRITE = 1, 2
+NOWHERE = -1  # as a place: it is out of scope, or optimised out
+WATCH = layout(
+    first_placement="i8",
+    placements="i8",
+    offset="i8",
+    size="i8",
+    on="i8",  # the accesses that are hits, or 0
+    logs="?",
+    place="i8",
+    where="i8",
+    frame="i8",  # the stack pointer when it was last seen
+    low="i8",  # the bytes of it that the last access touched
+    high="i8",
+)
+ACCESS = layout(watch="i8", step="i8", pc="i8", place="i8", where="i8", low="i8", high="i8", after="?")
+
 # A change to one lane's worth of a register or of memory, and when to make it.
-WAITING, ARMED, TO_UNDO, DONE = range(4)
+WAITING, ARMED, TO_UNDO, HOLDING, DONE = range(5)
 INTERVENTION = layout(
     due="i8",  # the step before which it next acts; NEVER while it counts hits
     at="i8",  # the address whose hits it counts, or NO_ADDRESS
     hits_left="i8",
-    every="i8",  # hits between repeats, or steps where there is no address
+    every="i8",  # hits between repeats, or steps where it counts no hits
     times="i8",
-    keep="i8",  # the lane's value becomes ((value & keep) ^ flip) + add
-    flip="i8",
-    add="i8",
-    lane=LANE,
+    hold="i8",  # for how many more steps it acts at each one
     after="?",  # it acts once the step has written, at the place that the lane named before the step
     transient="?",  # it is undone after the step
     is_code="?",
+    watch=WATCH,  # with placements, the lane lies `offset` into this variable, wherever that is
+    keep="i8",  # the lane's value becomes ((value & keep) ^ flip) + add
+    flip="i8",
+    add="i8",
+    add_real="f8",
+    offset="i8",
+    lane=LANE,
     phase="u1",
     where="i8",
+    counted="i8",  # the last step that it has counted
     acted="i8",  # the step of its first action, or -1, and what it did then
+    acted_at="i8",
     old="i8",
     new="i8",
     undo="i8",
@@ -184,7 +210,8 @@ CPU = layout(
     engines=("i8", 2),
     context="i8",  # for moving between the engines
     entered_at="i8",  # the step at which the emulator was last started
-    seen_at="i8",  # the last step for which hits were counted
+    last_entry="i8",  # the INSTRUCTION of the last step, while variables are followed
+    tick_address="i8",  # where a simulator runs
     step_until="i8",
     step_flags="i8",  # before the current step, if a handler could see them
     block="i8",  # the slot that a request is about
@@ -204,6 +231,9 @@ CPU = layout(
     block_count="i8",
     intervention_count="i8",
     watching="i8",  # how many interventions count hits
+    following="i8",  # and how many follow a variable
+    placements="i8",  # the host address of a PLACEMENT array
+    access_count="i8",
     check_hook="i8",  # a callback's address
     descriptor_page="i8",
     window_size="i8",
@@ -217,6 +247,7 @@ CPU = layout(
     landmark_mark="i8",  # the mark that AT_LANDMARK is about
     marks=(MARK, MARK_SLOTS),
     interventions=(INTERVENTION, MOST_INTERVENTIONS),
+    accesses=(ACCESS, MOST_ACCESSES),
     page_buckets=("i4", PAGE_BUCKETS),
     decoded_buckets=("i4", DECODED_BUCKETS),
     blocks=(BLOCK, BLOCK_SLOTS),

@@ -17,11 +17,11 @@ from tracer.machine.hazards import (
     x87_overflow,
     x87_underflow,
 )
-from tracer.machine.interventions import count_hit
 from tracer.machine.landmarks import is_at_mark
 from tracer.machine.recorder import open_step
 from tracer.machine.stand_ins import run_test
 from tracer.machine.translation import note_signal
+from tracer.machine.triggers import count_hits
 from tracer.process import Cause
 from tracer.trace.tables import REPEAT
 
@@ -74,20 +74,23 @@ def _check(cpu: Record, index: int, idle: bool) -> None:
 
 
 @compiled
-def _reason_to_wait(cpu: Record, index: int, address: int) -> int:
+def _reason_to_wait(cpu: Record, index: int, address: int, idle: bool) -> int:
     keep_out_of_line()
     thread, decoded = cpu.thread, cpu.decoded[index]
-    if thread.steps >= cpu.limit:
+    if thread.steps >= cpu.limit or (address == cpu.tick_address and thread.ticked_at != thread.steps):
         return state.RESUME
-    if index == NOT_DECODED or (decoded.entry < 0 and (thread.strict or cpu.recorder.on)):
+    if index == NOT_DECODED or (decoded.entry < 0 and (thread.strict or cpu.recorder.on or cpu.following)):
         cpu.subject = address
         return state.DECODE
     if decoded.flow == REPEAT and thread.last_pc != address and thread.steps != cpu.entered_at:
         return state.RESUME  # in the middle of a hooked block, a TLB miss in this instruction would spoil the flags
     if is_at_mark(cpu, decoded.landmark):
         return state.AT_LANDMARK
-    if cpu.watching and count_hit(cpu, address):
-        return state.RESUME
+    if cpu.watching:
+        instruction = decoded.idle_entry if idle else decoded.entry
+        if count_hits(cpu, address, instruction):
+            return state.RESUME
+        cpu.last_entry = instruction
     return state.RUNNING
 
 
@@ -98,8 +101,9 @@ def enter_instruction(cpu: Record, address: int) -> None:
     idle = is_idle(cpu, decoded)
     if idle and thread.last_pc == address:
         return  # the emulator comes back once more after the last iteration, only to leave
-    if thread.steps >= cpu.limit or decoded.entry < 0 or decoded.flow == REPEAT or decoded.landmark or cpu.watching:
-        reason = _reason_to_wait(cpu, index, address)
+    is_special = decoded.entry < 0 or decoded.flow == REPEAT or decoded.landmark or address == cpu.tick_address
+    if thread.steps >= cpu.limit or is_special or cpu.watching:
+        reason = _reason_to_wait(cpu, index, address, idle)
         if reason != state.RUNNING:
             stop(cpu, reason, address)
             return

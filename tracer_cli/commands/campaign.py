@@ -1,19 +1,49 @@
 import time
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
-from tracer_cli.criteria import criteria_from, criteria_options
+from tracer.errors import BadInput
+from tracer_cli.criteria import criteria_from, criteria_options, plugin_from, simulator_option
 from tracer_cli.terminal import say
+
+if TYPE_CHECKING:
+    from injector.campaign.experiment import Experiment
+
+
+def _experiments(golden: str, options: dict[str, Any]) -> "list[Experiment]":
+    from injector.campaign.experiment import Experiment
+    from injector.campaign.experiment_file import read_experiments
+    from injector.campaign.plan import Plan
+    from tracer.trace.file import Trace
+
+    if golden.lower().endswith(".toml"):
+        context = click.get_current_context()
+        for option in context.command.params:
+            if option.name in options and context.get_parameter_source(option.name) != ParameterSource.DEFAULT:
+                raise BadInput(
+                    f"an experiment file takes the place of {'/'.join(option.opts + option.secondary_opts)}: set it there"
+                )
+        return read_experiments(golden)
+    chosen = {
+        name: options.pop(name) for name in ("model", "targets", "sample", "margin", "seed", "fault_file", "shortcuts")
+    }
+    plan = Plan(**chosen, simulator=plugin_from(options.pop("simulator")), criteria=criteria_from(options))
+    return [Experiment(Trace(golden), plan)]
 
 
 @click.command("campaign")
 @click.argument("golden")
 @click.option("-o", "--output", required=True, metavar="RESULTS", help="The results file. The same command resumes it.")
-@click.option("--model", metavar="MODEL", help="encoding or dest: try every fault of this kind.")
+@click.option("--model", metavar="MODEL", help="encoding, dest or var: try every fault of this kind.")
 @click.option(
-    "--target", "targets", multiple=True, metavar="NAME", help="A function, source file or library. [own code]"
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="NAME",
+    help="A function, source file, library or variable. [own code]",
 )
 @click.option("--sample", type=int, metavar="N", help="Try a uniform sample of N faults.")
 @click.option(
@@ -26,18 +56,17 @@ from tracer_cli.terminal import say
 @click.option(
     "--shortcuts/--no-shortcuts", default=True, help="Without them, every trial runs from first step to last."
 )
+@simulator_option
 @criteria_options
 def command(golden: str, output: str, jobs: int | None, scheduler: str | None, **options: Any) -> None:
-    """Try many faults, and store each one's outcome."""
-    from injector.campaign.campaign import run_campaign
-    from injector.campaign.plan import Plan
-    from tracer.trace.file import Trace
+    """Try many faults, and store each one's outcome. GOLDEN is a trace, or an experiment file (.toml)."""
+    from injector.campaign.campaign import run_experiments
     from tracer_cli.progress import ProgressBar, outcomes_text
 
-    chosen = ("model", "targets", "sample", "margin", "seed", "fault_file", "shortcuts")
-    plan = Plan(**{name: options.pop(name) for name in chosen}, criteria=criteria_from(options))
     started = time.monotonic()
     with closing(ProgressBar()) as bar:
-        run_campaign(Trace(golden), output, plan, jobs=jobs, scheduler=scheduler, progress=bar.show).close()
+        run_experiments(
+            _experiments(golden, options), output, jobs=jobs, scheduler=scheduler, progress=bar.show
+        ).close()
     seconds = time.monotonic() - started
     say(f"{bar.counts.total():,} trials in {output}, after {seconds:.1f} s: {outcomes_text(bar.counts)}")

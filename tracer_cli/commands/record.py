@@ -4,6 +4,7 @@ from typing import BinaryIO
 import click
 
 from tracer.errors import BadInput
+from tracer_cli.criteria import plugin_from, simulator_option
 from tracer_cli.terminal import say, silence, some
 
 
@@ -41,10 +42,11 @@ def _step_range(text: str) -> tuple[int, int | None]:
 @click.option("--max-steps", type=click.IntRange(1, 1 << 60), metavar="N", help="Cut the run short after N steps.")
 @click.option("--function", "functions", multiple=True, metavar="NAME", help="Record operands only in this function.")
 @click.option("--steps", default=":", metavar="FIRST:END", help="Record operands only in these steps.")
+@simulator_option
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARG]...")
 def command(
     output: str, stdin: BinaryIO | None, env: tuple[str, ...], sysroot: str | None, max_steps: int | None,
-    functions: tuple[str, ...], steps: str, program: tuple[str, ...],
+    functions: tuple[str, ...], steps: str, simulator: str | None, program: tuple[str, ...],
 ) -> None:  # fmt: skip
     """Run a program without faults, and record every step."""
     environment, (first_step, end_step) = _environment(env), _step_range(steps)
@@ -57,10 +59,13 @@ def command(
     trace = record(
         output, program, stdin=stdin, environment=environment, sysroot=sysroot,
         max_steps=max_steps, scope=Scope(functions, first_step, end_step), echo=_echo,
+        simulator=plugin_from(simulator),
     )  # fmt: skip
     summary, size = trace.summary, trace.path.stat().st_size
     say(f"Recorded {summary.steps:,} steps in {output} ({size:,} bytes): {ending_text(summary.ending)}")
     if trace.copied_files:
         say(f"Copied in: {some(trace.copied_files)}")
-    if written := sorted(trace.outputs.keys() - {"stdout", "stderr"}):
+    for line in trace.outputs.get("simulator", b"").decode().splitlines():
+        say(f"Simulator: {line}")
+    if written := sorted(trace.outputs.keys() - {"stdout", "stderr", "simulator"}):
         say(f"Written in the trace, not on this machine: {some(written)}")

@@ -1,0 +1,80 @@
+"""A corrupted variable: just after it is written, just before it is read, or before some step."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from injector.faults.base import Fault, Lowered
+from injector.interventions import Change
+from injector.variables import Location
+from tracer.binary.datatypes import Kind
+from tracer.binary.variables import Part, Probe
+from tracer.errors import BadInput
+from tracer.isa.base import Lane
+from tracer.machine.state import ON_READ, ON_WRITE
+from tracer.trace.tables import MEMORY
+from tracer.words import WORD
+
+if TYPE_CHECKING:
+    from injector.golden import Execution, Golden
+
+ACCESSES = {"write": ON_WRITE, "read": ON_READ}
+
+
+def _lanes(location: Location, size: int) -> list[Lane]:
+    spans = [(location.where + offset, min(WORD, size - offset)) for offset in range(0, size, WORD)]
+    if location.place == MEMORY:
+        return [Lane(displacement=start, place=MEMORY, size=size) for start, size in spans]
+    return [Lane(word=start // WORD, shift=8 * (start % WORD), size=size) for start, size in spans]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Var(Fault):
+    """`value` and `add` are numbers of the variable's own type. Without a trigger, it is `on=write`."""
+
+    model = "var"
+    takes_numbers = True
+
+    name: str
+    on: str | None = None
+
+    def check_trigger(self) -> None:
+        if self.on not in (None, *ACCESSES):
+            raise BadInput(f"on={self.on} must be write or read")
+        if self.on and self.has_place:
+            raise BadInput("on= is a trigger of its own, and takes no at=, step= or time=")
+
+    def lower(self, golden: "Golden", trigger: "Execution | None") -> Lowered:
+        variables, probe = golden.variables, golden.variables.find(self.name)
+        part, on = probe.part, 0 if self.has_place else ACCESSES[self.on or "write"]
+        step, site, after, location = self._struck(golden, probe, on, trigger)
+        changes = self._changes(_lanes(location or Location(MEMORY, 0), part.size), part)
+        watch = variables.watch(probe, on) if on or probe.variable.address is None else None
+        return Lowered(
+            changes, step if location else None, site, after=after, operand=part.name, watch=watch, part=part
+        )
+
+    def _struck(
+        self, golden: "Golden", probe: Probe, on: int, trigger: "Execution | None"
+    ) -> tuple[int | None, int | None, bool, Location | None]:
+        """The step, its instruction's address, whether it acts after that step, and where the variable then is."""
+        if not on:
+            instruction = self.instruction(golden, trigger)
+            location = trigger and golden.variables.location(probe, trigger.step)
+            return trigger and trigger.step, instruction and instruction.address, False, location
+        for access in golden.variables.accesses(probe, on)[(self.hit or 1) - 1 :][:1]:
+            if access["step"] < golden.steps:
+                location = Location(int(access["place"]), int(access["where"]))
+                return int(access["step"]), int(access["pc"]), bool(access["after"]), location
+        return None, None, False, None
+
+    def _changes(self, lanes: list[Lane], part: Part) -> list[Change]:
+        is_real = part.type.kind in (Kind.FLOAT, Kind.EXTENDED)
+        key, number = self.corruption
+        if isinstance(number, float) and not is_real:
+            raise BadInput(f"{part.name} is no floating-point variable, so {key}= takes a whole number")
+        if key == "add" and (part.bits != 8 * part.size or (is_real and part.size not in (4, 8))):
+            raise BadInput(f"add= takes a whole integer, float or double, and {part.name} is none")
+        if key == "add" and is_real:
+            return [Change(lanes[0], add=float(number), label=part.name)]
+        value = part.bits_of(number) if key == "value" and is_real else None
+        return self.changes(lanes, part.name, part.mask, value)

@@ -1,0 +1,63 @@
+"""Rows of the machine's INTERVENTION table."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tracer.isa.base import Lane
+from tracer.machine.catalogue import lane_row
+from tracer.machine.state import INTERVENTION, NEVER, NO_ADDRESS, WATCH
+from tracer.trace.tables import Array
+from tracer.words import ALL_BITS, signed
+
+
+class Change(NamedTuple):
+    """A lane's value becomes ((value & keep) ^ flip) + add."""
+
+    lane: Lane = Lane()
+    keep: int = ALL_BITS
+    flip: int = 0
+    add: float = 0  # a float if the value is one
+    label: str = ""
+    offset: int = 0  # of the lane, within the value
+
+
+class Watch(NamedTuple):
+    """The fields of WATCH that say what to follow."""
+
+    first_placement: int = 0
+    placements: int = 0
+    offset: int = 0
+    size: int = 0
+    on: int = 0
+    logs: bool = False
+
+
+class Action(NamedTuple):
+    """The fields of INTERVENTION that say when and how it acts."""
+
+    due: int = NEVER
+    at: int = NO_ADDRESS
+    hits_left: int = 0
+    every: int = 0
+    times: int = 1
+    hold: int = 0
+    after: bool = False
+    transient: bool = False
+    is_code: bool = False
+    watch: Watch = Watch()
+
+
+_WATCH_STATE = (0,) * (len(WATCH.names or ()) - len(Watch._fields))
+_STATE = (0,) * (len(INTERVENTION.names or ()) - (INTERVENTION.names or ()).index("phase"))
+
+
+def intervention_row(action: Action, change: Change = Change()) -> tuple[object, ...]:  # noqa: B008
+    add, add_real = (0, change.add) if isinstance(change.add, float) else (signed(change.add), 0.0)
+    corruption = signed(change.keep), signed(change.flip), add, add_real, change.offset, lane_row(change.lane, 0)
+    return (*action[:-1], (*action.watch, *_WATCH_STATE), *corruption, *_STATE)
+
+
+def interventions(rows: Sequence[tuple[object, ...]]) -> Array:
+    return np.array(rows, INTERVENTION)
