@@ -2,16 +2,13 @@
 
 import re
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from propagate.locations import Kind
+from propagate.drawing import Arrow, Box, dot_text, gml_text, joined_name, write_text
 from propagate.signature import Corruption, Edge, Path, Signature
-from tracer.files import PathName, replacing
+from tracer.files import PathName
 
 READABLE_NODES = 16
-_INDEX = re.compile(r"(?<=\[)(?:\d+|\.\.)(?=\])|(?<=\+)0x[0-9a-f]+(?:\.\.)?$")
-_FILLS = {Kind.VARIABLE: "#fff2cc", Kind.REGISTER: "#eeeeee", Kind.MEMORY: "#ddebf7"}
-_STROKES = {Path.DATA: ("black", "solid"), Path.ADDRESS: ("#1f5fbf", "dashed"), Path.CONTROL: ("#c55a11", "dotted")}
 
 
 class Graph(NamedTuple):
@@ -22,7 +19,7 @@ class Graph(NamedTuple):
 
 def _fold(graph: Graph) -> Graph:
     """Join the elements of each array into one node, `table[*]`. Its values and times are the earliest element's."""
-    patterns = {node.location: _INDEX.sub("*", node.location) for node in graph.nodes if not node.is_root}
+    patterns = {node.location: joined_name(node.location) for node in graph.nodes if not node.is_root}
     sizes = Counter(patterns.values())
     names = {location: pattern for location, pattern in patterns.items() if sizes[pattern] > 1}
     nodes: dict[str, Corruption] = {}
@@ -72,45 +69,28 @@ def readable_graph(signature: Signature, limit: int = READABLE_NODES) -> Graph:
 
 
 def write_gml(graph: Graph, path: PathName) -> None:
-    import networkx
+    nodes = {
+        node.location: {"kind": str(node.kind), "root": int(node.is_root)}
+        | {"first_step": node.first_step, "latency": node.latency, "errors": node.errors}
+        for node in graph.nodes
+    }
+    edges = (
+        (edge.source, edge.target, {"kind": str(edge.kind), "count": edge.count, "first_step": edge.first_step})
+        for edge in graph.edges
+    )
+    write_text(gml_text(nodes, edges, cut=graph.cut), path)
 
-    written = networkx.MultiDiGraph(cut=graph.cut)
-    for node in graph.nodes:
-        numbers = {"first_step": node.first_step, "latency": node.latency, "errors": node.errors}
-        written.add_node(node.location, kind=str(node.kind), root=int(node.is_root), **numbers)
-    for edge in graph.edges:
-        written.add_edge(edge.source, edge.target, kind=str(edge.kind), count=edge.count, first_step=edge.first_step)
-    with replacing(path) as file:
-        networkx.write_gml(written, file)
 
-
-def _quoted(*lines: str) -> str:
-    """Lines as a dot string, in which nothing is an escape, an entity or a control character."""
-    visible = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
-    escapes = str.maketrans({"\\": "\\\\", '"': "&quot;", "&": "&amp;"})
-    return '"' + "\\n".join(line.translate(escapes) for line in visible) + '"'
+def _arrow(edge: Edge) -> Arrow:
+    times = f" ({edge.count:,} times)" if edge.count > 1 else ""
+    return Arrow(edge.source, edge.target, edge.kind, (edge.kind + times,))
 
 
 def write_dot(graph: Graph, path: PathName, title: str = "") -> None:
-    import pydot
-
     key = "The fault struck the red box. An arrow leads from a wrong value to one that it made wrong."
     caption = [title, key if graph.nodes else "No location went wrong.", *re.split(r"(?<=\.) ", graph.cut)]
-    drawn = pydot.Dot("propagation", label=_quoted(*filter(None, caption), " "), labelloc="t", fontname="Helvetica")
-    drawn.set_node_defaults(shape="box", style='"filled,rounded"', fontname="Helvetica")
-    drawn.set_edge_defaults(fontname="Helvetica", fontsize=10)
-    ids = {node.location: f"n{number}" for number, node in enumerate(graph.nodes)}
-    for node in graph.nodes:
-        outline: dict[str, Any] = {"color": "red", "penwidth": 2} if node.is_root else {}
-        tip = _quoted(f"first wrong at step {node.first_step}; errors: {node.errors}")
-        fill = _quoted(_FILLS[node.kind])
-        drawn.add_node(
-            pydot.Node(ids[node.location], label=_quoted(node.location), fillcolor=fill, tooltip=tip, **outline)
-        )
-    for edge in graph.edges:
-        colour, style = map(_quoted, _STROKES[edge.kind])
-        label = _quoted(f" {edge.kind} " + (f"({edge.count:,} times) " if edge.count > 1 else ""))
-        looks: dict[str, Any] = {"label": label, "color": colour, "fontcolor": colour, "style": style}
-        drawn.add_edge(pydot.Edge(ids[edge.source], ids[edge.target], kind=str(edge.kind), **looks))
-    with replacing(path) as file:
-        file.write(drawn.to_string().encode())
+    boxes = (
+        Box(node.location, node.kind, node.is_root, f"first wrong at step {node.first_step}; errors: {node.errors}")
+        for node in graph.nodes
+    )
+    write_text(dot_text(boxes, map(_arrow, graph.edges), caption), path)

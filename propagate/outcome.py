@@ -30,6 +30,9 @@ class Outcome(StrEnum):
         return self not in (Outcome.INACTIVE, Outcome.UNSUPPORTED)
 
 
+FAILURES = (Outcome.SDC, Outcome.CRASH, Outcome.HANG)
+
+
 class Verdict(NamedTuple):
     outcome: Outcome
     detail: str = ""

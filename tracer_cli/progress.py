@@ -19,7 +19,7 @@ def outcomes_text(counts: Counter[Outcome]) -> str:
     return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
 
 
-def _new_bar() -> Any:
+def new_bar() -> Any:
     from rich import console, progress
 
     columns = (
@@ -51,7 +51,7 @@ class ProgressBar:
         if experiment.shortcuts != experiment.plan.shortcuts:
             say("The simulator has no save and restore, so every trial runs in full")
         if sys.stderr.isatty():
-            self._bar = _new_bar()
+            self._bar = new_bar()
             self._task = self._bar.add_task("", total=progress.total, completed=done)
             self._bar.start()
 

@@ -1,6 +1,5 @@
 """Running a campaign's experiments to the end, from wherever they were left."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -101,7 +100,7 @@ def _workers(experiment: Experiment, jobs: int | None, scheduler: str | None) ->
     job = Job(golden.trace.digest, plan.criteria, experiment.shortcuts, plan.simulator)
     if scheduler:
         return DaskWorkers(job, golden.trace.path, scheduler)
-    return LocalWorkers(job, Bench(golden, plan.criteria, job.shortcuts), jobs or len(os.sched_getaffinity(0)))
+    return LocalWorkers(Bench(golden, plan.criteria, job.shortcuts).run, jobs)
 
 
 def run_experiments(

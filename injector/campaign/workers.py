@@ -3,12 +3,14 @@
 import ctypes
 import gc
 import multiprocessing
+import os
 import signal
 import tempfile
 import threading
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from injector.bench.bench import Batch, Bench, Ends
 from injector.criteria import Criteria
@@ -20,6 +22,8 @@ from tracer.trace.file import Trace
 _SET_PARENT_DEATH_SIGNAL = 1
 _CONNECT_SECONDS = 10
 _here = threading.local()
+Work = TypeVar("Work")
+Done = TypeVar("Done")
 
 
 class Job(NamedTuple):
@@ -29,18 +33,16 @@ class Job(NamedTuple):
     criteria: Criteria
     shortcuts: bool
     simulator: Plugin | None
-    trace: bytes = b""  # left out for a worker that inherits the bench
-
-
-def keep_bench(job: Job | None, bench: Bench | None) -> None:
-    _here.job, _here.bench = job and job._replace(trace=b""), bench
+    trace: bytes = b""
 
 
 def run_batch(job: Job, batch: Batch) -> Ends:
+    """On a Dask worker, which keeps the bench of its latest job."""
     if getattr(_here, "job", None) != job._replace(trace=b""):
         with tempfile.NamedTemporaryFile() as copy:
             Path(copy.name).write_bytes(job.trace)
-            keep_bench(job, Bench(Golden(Trace(copy.name), job.simulator), job.criteria, job.shortcuts))
+            _here.bench = Bench(Golden(Trace(copy.name), job.simulator), job.criteria, job.shortcuts)
+        _here.job = job._replace(trace=b"")
     return _here.bench.run(batch)
 
 
@@ -56,42 +58,43 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
-def _become_worker() -> None:
+def _become_worker(run: Callable[[Any], Any]) -> None:
+    _here.run = run
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()  # collecting would copy every inherited page
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
 
-class LocalWorkers:
-    """Forked, so that they start with the parent's compiled code, translations and checkpoints."""
+def _run_inherited(batch: Any) -> Any:
+    return _here.run(batch)
+
+
+class LocalWorkers(Generic[Work, Done]):
+    """Forked, so that they start with the parent's compiled code, translations and checkpoints, and with `run`."""
 
     deaths: tuple[type[BaseException], ...] = (BrokenExecutor,)
 
-    def __init__(self, job: Job, bench: Bench, jobs: int) -> None:
-        self._job, self._jobs, self.capacity = job, jobs, 3 * jobs
-        keep_bench(job, bench)
+    def __init__(self, run: Callable[[Work], Done], jobs: int | None) -> None:
+        self._run, self._jobs = run, jobs or len(os.sched_getaffinity(0))
+        self.capacity = 3 * self._jobs
         self._pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(self._jobs, multiprocessing.get_context("fork"), _become_worker)
+        return ProcessPoolExecutor(self._jobs, multiprocessing.get_context("fork"), _become_worker, (self._run,))
 
-    def submit(self, batch: Batch) -> "Future[Ends]":
+    def submit(self, batch: Work) -> "Future[Done]":
         try:
-            return self._pool.submit(run_batch, self._job, batch)
+            return self._pool.submit(_run_inherited, batch)
         except BrokenExecutor:
-            self._stop()
+            self.close()
             self._pool = self._new_pool()
             return self.submit(batch)
 
-    def _stop(self) -> None:
+    def close(self) -> None:
         for process in list(self._pool._processes.values()):
             process.kill()
         self._pool.shutdown()
-
-    def close(self) -> None:
-        self._stop()
-        keep_bench(None, None)
 
 
 class DaskWorkers:

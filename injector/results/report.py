@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 from injector.results.coverage import Branch, Line
 from injector.results.file import Experiment, Results
 from injector.results.statistics import wilson_interval
-from propagate.outcome import Outcome
+from propagate.outcome import FAILURES, Outcome
 from tracer.errors import BadInput
 from tracer.files import PathName
 
-FAILURES = (Outcome.SDC, Outcome.CRASH, Outcome.HANG)
 GROUPS = {
     "function": "function",
     "line": "source",

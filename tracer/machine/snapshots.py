@@ -165,6 +165,11 @@ def _add_checkpoint(cpu_address: int, store_address: int) -> None:
     store.checkpoints[store.count].first_version = store.version_count
 
 
+@entry
+def _restore_checkpoint_at(cpu_address: int, store_address: int, checkpoint: int) -> None:
+    restore_checkpoint(cpu_at(cpu_address), store_at(store_address), checkpoint)
+
+
 class Snapshots:
     """Its first checkpoint is the machine as it is now."""
 
@@ -185,3 +190,8 @@ class Snapshots:
         self._machine.remember_kernel_state()
         self.store.checkpoints[self.store.count].context = self._machine.emulators.new_context()
         _add_checkpoint(self._machine.address, self.address)
+
+    def restore(self, checkpoint: int) -> None:
+        """Take the machine back, and drop its interventions. It must not be recording."""
+        _restore_checkpoint_at(self._machine.address, self.address, checkpoint)
+        self._machine.intervene(self._machine.emulators.arrays["interventions"][:0])

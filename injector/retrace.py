@@ -1,0 +1,103 @@
+"""Running trials again on one machine, recorded into memory and compared with the golden run."""
+
+import gc
+import pickle
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+import zstandard
+
+from injector.bench.checkpoints import choose_checkpoints
+from injector.criteria import Judge
+from injector.golden import Golden
+from injector.interventions import interventions
+from injector.trials import Trial
+from propagate.runs import Run
+from propagate.signature import Comparer, Signature
+from tracer.machine.machine import Machine
+from tracer.machine.snapshots import Snapshots
+from tracer.process import End, Ending
+from tracer.trace.decode import PackedChunk, expand
+from tracer.trace.tables import Code
+
+_PLAIN_CHUNKS = 64  # about two million steps. Later ones are compressed
+_SPARE_INSTRUCTIONS = 20_000
+
+
+class _Recorded:
+    """One run's chunks."""
+
+    def __init__(self) -> None:
+        self._kept: list[PackedChunk | bytes] = []
+
+    def add(self, chunk: PackedChunk) -> None:
+        self._kept.append(chunk if len(self._kept) < _PLAIN_CHUNKS else zstandard.compress(pickle.dumps(chunk), 1))
+
+    def _packed(self) -> Iterator[PackedChunk]:
+        return (pickle.loads(zstandard.decompress(kept)) if isinstance(kept, bytes) else kept for kept in self._kept)
+
+    def run(self, code: Code) -> Run:
+        return Run(
+            code,
+            lambda: (expand(chunk, code) for chunk in self._packed()),
+            lambda: (chunk.instructions for chunk in self._packed()),
+        )
+
+    def run_to_reuse(self, code: Code) -> Run:
+        run = self.run(code)
+        return Run.in_memory(code, [*run.chunks()]) if len(self._kept) <= _PLAIN_CHUNKS else run
+
+
+class _Rig:
+    """A machine that has recorded the golden run, with checkpoints along it."""
+
+    def __init__(self, golden: Golden, judge: Judge, checkpoints: Sequence[int]) -> None:
+        self.machine = machine = golden.machine()
+        machine.detect(judge.detectors)
+        self.snapshots, self.golden_run = Snapshots(machine, 0), _Recorded()
+        machine.record(self.golden_run.add)
+        for step in checkpoints:
+            if machine.run(step):
+                raise golden.replay_failure()
+            self.snapshots.add_checkpoint()
+        golden.check_replay(machine)
+        machine.end_recording()
+        self.snapshots.store.kept_frames = machine.cpu.frame_count
+        self._most_instructions = _instruction_count(machine) + _SPARE_INSTRUCTIONS
+
+    @property
+    def is_cluttered(self) -> bool:
+        """The machine remembers every instruction of every trial, and each comparison goes through them all."""
+        return _instruction_count(self.machine) > self._most_instructions
+
+
+def _instruction_count(machine: Machine) -> int:
+    return len(machine.catalogue.code.instructions)
+
+
+class Retracer:
+    def __init__(self, golden: Golden, judge: Judge, probes: Sequence[str], clock: str | None) -> None:
+        self._golden, self._judge = golden, judge
+        self._checkpoints = [step for step, _ in choose_checkpoints(golden)] if golden.can_restore else []
+        self._rig = _Rig(golden, judge, self._checkpoints)
+        code = self._rig.machine.catalogue.code
+        code = code._replace(instructions=code.instructions.copy(), lanes=code.lanes.copy())  # to outlast the rig
+        run = self._rig.golden_run.run_to_reuse(code)
+        self._comparer = Comparer(run, golden.program, golden.isa, probes, clock)
+
+    def signature(self, trial: Trial) -> tuple[Ending | None, int, Signature]:
+        """How the trial ended, after how many steps, and its signature. A hang is followed to its step budget."""
+        if self._rig.is_cluttered:
+            self._rig = _Rig(self._golden, self._judge, self._checkpoints)
+            gc.collect()  # the old machine is large, and only a cycle keeps it
+        machine, recorded = self._rig.machine, _Recorded()
+        # Strictly before the start, since a comparison needs one step that the runs share.
+        self._rig.snapshots.restore(bisect_left(self._checkpoints, trial.start))
+        machine.record(recorded.add)
+        machine.run(trial.start)
+        self._golden.intervene(machine, interventions(trial.rows))
+        ending = machine.run(self._judge.hang_steps)
+        machine.end_recording()
+        exits = ending is not None and ending.kind == End.EXIT
+        run = recorded.run(machine.catalogue.code)
+        return ending, machine.thread.steps, self._comparer.signature(run, trial.activation, exits)

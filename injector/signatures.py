@@ -1,0 +1,187 @@
+"""Running a results file's trials again for their signatures, on every core and with no trace on disk."""
+
+import itertools
+import re
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from injector.campaign.sampling import shuffled
+from injector.campaign.workers import LocalWorkers
+from injector.criteria import Criteria, Judge
+from injector.faults import parse_trial
+from injector.golden import Golden
+from injector.replay import golden_of
+from injector.results.file import Experiment, Results, Row
+from injector.retrace import Retracer
+from injector.trials import lower
+from propagate.campaign_graph import Spread
+from propagate.outcome import Outcome
+from tracer.binary.names import suggestion
+from tracer.errors import BadInput, Failure
+from tracer.plugins import Plugin
+from tracer.process import End, Ending
+from tracer.trace.file import Trace
+
+Digest = TypeVar("Digest")
+_STEPS_A_BATCH, _LARGEST_BATCH = 8_000_000, 128  # were every trial as long as the golden run
+_RATED = {str(outcome) for outcome in Outcome if outcome.is_rated}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inquiry:
+    """Which trials to run again, and what to watch in them."""
+
+    origin: str | None = None  # keeps those injected at this location, or in a part of it. `*` is a wildcard
+    experiment: str | None = None  # keeps those of the experiment with this name
+    sample: int | None = None
+    seed: int = 0
+    probes: tuple[str, ...] = ()  # these two default to each experiment's own
+    clock: str | None = None
+    golden: Trace | None = None  # where the golden run has moved
+    simulator: Plugin | None = None
+    jobs: int | None = None
+
+
+class Traced(NamedTuple):
+    row: Row
+    origin: str  # the location at which it was injected
+    signature: Spread
+
+
+class Progress(NamedTuple):
+    done: int
+    total: int
+    population: int  # the trials that `total` is a sample of
+
+
+def _variable_of(row: Row) -> str | None:
+    """Other models' rows do not say what their fault struck: only running them does."""
+    return row.operand if row.fault.startswith("var:") and ";" not in row.fault else None
+
+
+def _origin_of(row: Row, spread: Spread) -> str:
+    return _variable_of(row) or next((node.location for node in spread.probed if node.is_root), row.operand)
+
+
+def is_within(location: str, origin: str | None) -> bool:
+    if origin is None:
+        return True
+    return bool(re.fullmatch(".*".join(map(re.escape, origin.split("*"))) + r"([.\[+].*)?", location, re.DOTALL))
+
+
+def chosen_experiments(results: Results, inquiry: Inquiry) -> list[Experiment]:
+    chosen = [one for one in results.experiments if inquiry.experiment in (None, one.settings["name"])]
+    if not chosen:
+        names = [one.settings["name"] for one in results.experiments if one.settings["name"]]
+        raise BadInput(
+            f"{results.path} has no experiment {inquiry.experiment}{suggestion(inquiry.experiment or '', names)}"
+        )
+    return chosen
+
+
+def clock_of(results: Results, inquiry: Inquiry) -> str | None:
+    clocks = {inquiry.clock or one.settings["clock"] for one in chosen_experiments(results, inquiry)}
+    if len(clocks) > 1:
+        raise BadInput(f"the experiments of {results.path} have different clocks: choose with --clock or --experiment")
+    return clocks.pop()
+
+
+def _candidates(results: Results, inquiry: Inquiry) -> Iterator[Row]:
+    numbers = {experiment.number for experiment in chosen_experiments(results, inquiry)}
+    for row in results.rows():
+        if row.experiment in numbers and row.outcome in _RATED:
+            variable = _variable_of(row)
+            if variable is None or is_within(variable, inquiry.origin):
+                yield row
+
+
+def _sampled(rows: Iterator[Row], population: int, inquiry: Inquiry) -> Iterator[Row]:
+    if inquiry.sample is None or inquiry.sample >= population:
+        return itertools.islice(rows, population)  # a running campaign may have added more
+    places = set(shuffled(population, inquiry.seed, 0, inquiry.sample).tolist())
+    return (row for place, row in enumerate(rows) if place in places)
+
+
+def _ends_as_stored(row: Row, ending: Ending | None, steps: int) -> bool:
+    if row.latency is not None:
+        return ending is not None and steps - 1 - (row.activation or 0) == row.latency
+    return (ending is not None and ending.kind == End.EXIT) == (row.outcome != Outcome.HANG)
+
+
+class _Rerun:
+    """One experiment, ready for its rows. It needs no `check`, since the rows have their outcomes."""
+
+    def __init__(self, experiment: Experiment, inquiry: Inquiry) -> None:
+        settings, self._experiment, self._origin = experiment.settings, experiment, inquiry.origin
+        trace = golden_of(experiment, inquiry.golden)
+        self._golden = golden = Golden(trace, inquiry.simulator)
+        criteria = Criteria(detect_functions=tuple(settings["detect_functions"]), hang_steps=settings["hang_steps"])
+        probes, clock = inquiry.probes or settings["probes"], inquiry.clock or settings["clock"]
+        self._retracer = Retracer(golden, Judge(golden, criteria), probes, clock)
+        self.batch_size = min(max(_STEPS_A_BATCH // golden.steps, 1), _LARGEST_BATCH)
+
+    def trace(self, rows: list[Row]) -> Iterator[Traced]:
+        for row, trial in zip(rows, lower(self._golden, [parse_trial(row.fault) for row in rows]), strict=True):
+            ending, steps, signature = self._retracer.signature(trial)
+            if not _ends_as_stored(row, ending, steps):
+                raise Failure(
+                    f"row {row.row} of {self._experiment} ({row.fault}) no longer ends as the {row.outcome} that is "
+                    "stored: run the campaign again with this release"
+                )
+            spread = Spread.of(signature)
+            if is_within(origin := _origin_of(row, spread), self._origin):
+                yield Traced(row, origin, spread)
+
+
+def _digests(
+    rerun: _Rerun, rows: Iterator[Row], digest: Callable[[Iterator[Traced]], Digest], jobs: int | None
+) -> Iterator[tuple[int, Digest]]:
+    """Each batch's size and digest, in order."""
+    running: deque[tuple[list[Row], Future[Digest]]] = deque()
+
+    def oldest() -> tuple[int, Digest]:
+        batch, future = running.popleft()
+        try:
+            return len(batch), future.result()
+        except BrokenExecutor:
+            raise Failure(f"a worker died while running row {batch[0].row} or a later one again") from None
+
+    first = [next(rows)]
+    yield 1, digest(rerun.trace(first))  # here, so that the workers inherit all that it loads
+    with closing(LocalWorkers[list[Row], Digest](lambda batch: digest(rerun.trace(batch)), jobs)) as workers:
+        while batch := list(itertools.islice(rows, rerun.batch_size)):
+            running.append((batch, workers.submit(batch)))
+            if len(running) >= workers.capacity:
+                yield oldest()
+        while running:
+            yield oldest()
+
+
+def digest_signatures(
+    results: Results,
+    inquiry: Inquiry,
+    digest: Callable[[Iterator[Traced]], Digest],
+    progress: Callable[[Progress], None] = lambda _progress: None,
+) -> Generator[Digest, None, None]:
+    """What `digest` makes of each batch of trials, in the order of the rows. It runs in the workers."""
+    for experiment in chosen_experiments(results, inquiry):
+        golden_of(experiment, inquiry.golden)  # so that a missing one is found before the work starts
+    done, population = 0, sum(1 for _ in _candidates(results, inquiry))
+    total = min(population, inquiry.sample or population)
+    chosen = _sampled(_candidates(results, inquiry), population, inquiry)
+    progress(Progress(done, total, population))
+    for number, rows in itertools.groupby(chosen, lambda row: row.experiment):
+        for count, digested in _digests(_Rerun(results.experiments[number], inquiry), rows, digest, inquiry.jobs):
+            done += count
+            progress(Progress(done, total, population))
+            yield digested
+
+
+def signatures(results: Results, inquiry: Inquiry = Inquiry()) -> Iterator[Traced]:
+    """Each row with its signature, in order. Inactive and unsupported trials have none, and are left out."""
+    for batch in digest_signatures(results, inquiry, list):
+        yield from batch

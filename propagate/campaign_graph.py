@@ -1,0 +1,259 @@
+"""Many trials' signatures folded into one graph. Every count is of trials, and every time is a latency."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+from propagate.drawing import joined_name
+from propagate.locations import Kind
+from propagate.outcome import FAILURES, Outcome
+from propagate.signature import Corruption, Edge, Passage, Path, Signature
+
+Key = TypeVar("Key")
+_joined = lru_cache(1 << 16)(joined_name)
+
+
+class Spread(NamedTuple):
+    """The parts of a Signature that a campaign keeps, under the same names. It can go to another process."""
+
+    activation: int
+    probed: list[Corruption]
+    probed_edges: list[Edge]
+    edges_cut: bool
+    functions: dict[str, Passage]
+    location_count: int
+    parting_count: int
+    apart_steps: int
+
+    @classmethod
+    def of(cls, signature: Signature) -> "Spread":
+        return cls._make(getattr(signature, name, {}) for name in cls._fields)
+
+
+class Times(NamedTuple):
+    tmin: float
+    tavg: float
+    tmax: float
+
+
+class Node(NamedTuple):
+    location: str
+    kind: Kind
+    count: int  # type: ignore[assignment]
+    rate: float
+    times: Times
+    injected: int  # the trials whose fault struck it
+    outcomes: Counter[Outcome]
+    failures: int
+    coverage: float | None  # its share of all failures; None if there were none
+    failure_times: Times | None
+
+
+class Flow(NamedTuple):
+    """An edge."""
+
+    source: str
+    target: str
+    kind: Path
+    count: int  # type: ignore[assignment]
+    rate: float
+    times: Times
+
+
+class Network(NamedTuple):
+    """Heaviest first."""
+
+    nodes: list[Node]
+    edges: list[Flow]
+
+
+class Exposure(NamedTuple):
+    """Of a function or a module."""
+
+    name: str
+    entered: int
+    left: int  # of those that entered
+    exposure: float  # entered, over all trials
+    permeability: float  # left, over entered
+
+
+class CampaignGraph(NamedTuple):
+    clock: str | None  # the variable that times are by; None for steps
+    origin: str | None  # where all of its trials were injected, if they were chosen by that
+    outcomes: Counter[Outcome]
+    nodes: list[Node]
+    edges: list[Flow]
+    joined: Network  # the same with each array's elements as one location, `table[*]`
+    functions: list[Exposure]  # most exposed first
+    modules: list[Exposure]
+    incomplete: int  # the trials that had more edges than a signature keeps
+
+    @property
+    def trials(self) -> int:
+        return self.outcomes.total()
+
+    @property
+    def unit(self) -> str:
+        return f"units of {self.clock}" if self.clock else "steps"
+
+    def exposures(self, by: str) -> list[Exposure]:
+        return {"function": self.functions, "module": self.modules}[by]
+
+    @property
+    def failures(self) -> int:
+        return sum(self.outcomes[outcome] for outcome in FAILURES)
+
+
+@dataclass(slots=True)
+class _Latencies:
+    count: int = 0
+    total: float = 0
+    least: float = math.inf
+    greatest: float = -math.inf
+
+    def add(self, latency: float) -> None:
+        self.count += 1
+        self.total += latency
+        if latency < self.least:
+            self.least = latency
+        if latency > self.greatest:
+            self.greatest = latency
+
+    def merge(self, other: "_Latencies") -> None:
+        self.count, self.total = self.count + other.count, self.total + other.total
+        self.least, self.greatest = min(self.least, other.least), max(self.greatest, other.greatest)
+
+    @classmethod
+    def of(cls, parts: Iterable["_Latencies"]) -> "_Latencies":
+        whole = cls()
+        for part in parts:
+            whole.merge(part)
+        return whole
+
+    @property
+    def times(self) -> Times:
+        return Times(self.least, self.total / self.count, self.greatest)
+
+
+def _add_earliest(totals: defaultdict[Key, _Latencies], arrivals: Iterable[tuple[Key, float]]) -> None:
+    """One trial counts once for each key, however many of its locations have that name."""
+    earliest: dict[Key, float] = {}
+    for key, latency in arrivals:
+        if latency < earliest.get(key, math.inf):
+            earliest[key] = latency
+    for key, latency in earliest.items():
+        totals[key].add(latency)
+
+
+def _latency(arrival: Corruption | Edge, activation: int) -> float:
+    return arrival.first_step - activation if arrival.clock_latency is None else arrival.clock_latency
+
+
+class _Passages:
+    def __init__(self) -> None:
+        self._entered, self._left = Counter[str](), Counter[str]()
+
+    def add(self, passages: Iterable[tuple[str, Passage]]) -> None:
+        entered = [(name, passage.left) for name, passage in passages if passage.entered]
+        self._entered.update({name for name, _ in entered})
+        self._left.update({name for name, left in entered if left})
+
+    def merge(self, other: "_Passages") -> None:
+        self._entered.update(other._entered)
+        self._left.update(other._left)
+
+    def exposures(self, trials: int) -> list[Exposure]:
+        counts = sorted(self._entered.items(), key=lambda item: (-item[1], item[0]))
+        return [Exposure(name, n, self._left[name], n / trials, self._left[name] / n) for name, n in counts]
+
+
+class _Layer:
+    """The counts under one way of naming locations."""
+
+    def __init__(self, joins: bool) -> None:
+        self._joins = joins
+        self._nodes = defaultdict[tuple[str, Outcome], _Latencies](_Latencies)
+        self._edges = defaultdict[tuple[str, str, Path], _Latencies](_Latencies)
+        self._kinds: dict[str, Kind] = {}
+        self._injected = Counter[str]()
+
+    def add(self, spread: Spread, outcome: Outcome) -> None:
+        name, start = _joined if self._joins else str, spread.activation
+        _add_earliest(self._nodes, (((name(node.location), outcome), _latency(node, start)) for node in spread.probed))
+        _add_earliest(
+            self._edges,
+            (
+                ((name(edge.source), name(edge.target), edge.kind), _latency(edge, start))
+                for edge in spread.probed_edges
+            ),
+        )
+        self._kinds |= {name(node.location): node.kind for node in spread.probed}
+        self._injected.update({name(node.location) for node in spread.probed if node.is_root})
+
+    def merge(self, other: "_Layer") -> None:
+        for node, latencies in other._nodes.items():
+            self._nodes[node].merge(latencies)
+        for edge, latencies in other._edges.items():
+            self._edges[edge].merge(latencies)
+        self._kinds |= other._kinds
+        self._injected.update(other._injected)
+
+    def _node(self, location: str, name: str, trials: int, failures: int) -> Node:
+        parts = {outcome: part for outcome in Outcome if (part := self._nodes.get((location, outcome)))}
+        whole, failing = _Latencies.of(parts.values()), _Latencies.of(parts[o] for o in FAILURES if o in parts)
+        return Node(
+            name, self._kinds[location], whole.count, whole.count / trials, whole.times, self._injected[location],
+            Counter({outcome: part.count for outcome, part in parts.items()}), failing.count,
+            failing.count / failures if failures else None, failing.times if failing.count else None,
+        )  # fmt: skip
+
+    def network(self, trials: int, failures: int, renamed: dict[str, str]) -> Network:
+        nodes = [self._node(location, renamed.get(location, location), trials, failures) for location in self._kinds]
+        edges = [
+            Flow(renamed.get(source, source), renamed.get(target, target), kind, n.count, n.count / trials, n.times)
+            for (source, target, kind), n in self._edges.items()
+        ]
+        return Network(
+            sorted(nodes, key=lambda node: (-node.count, node.times.tavg, node.location)),
+            sorted(edges, key=lambda edge: (-edge.count, edge.times.tavg, edge.source, edge.target, edge.kind)),
+        )
+
+
+@dataclass
+class Fold:
+    """Its size depends on how many locations and edges there are, and not on how many trials."""
+
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    incomplete: int = 0
+    _exact: _Layer = field(default_factory=lambda: _Layer(joins=False))
+    _joined: _Layer = field(default_factory=lambda: _Layer(joins=True))
+    _functions: _Passages = field(default_factory=_Passages)
+    _modules: _Passages = field(default_factory=_Passages)
+
+    def add(self, spread: Spread, outcome: Outcome) -> None:
+        self.outcomes[outcome] += 1
+        self.incomplete += spread.edges_cut
+        self._exact.add(spread, outcome)
+        self._joined.add(spread, outcome)
+        self._functions.add(spread.functions.items())
+        self._modules.add((passage.module, passage) for passage in spread.functions.values())
+
+    def merge(self, other: "Fold") -> None:
+        self.outcomes.update(other.outcomes)
+        self.incomplete += other.incomplete
+        self._exact.merge(other._exact)
+        self._joined.merge(other._joined)
+        self._functions.merge(other._functions)
+        self._modules.merge(other._modules)
+
+    def graph(self, clock: str | None = None, origin: str | None = None) -> CampaignGraph:
+        trials, failures = self.outcomes.total(), sum(self.outcomes[outcome] for outcome in FAILURES)
+        nodes, edges = self._exact.network(trials, failures, {})
+        sizes = Counter(_joined(node.location) for node in nodes)
+        alone = {_joined(node.location): node.location for node in nodes if sizes[_joined(node.location)] == 1}
+        joined = self._joined.network(trials, failures, alone)
+        exposures = self._functions.exposures(trials), self._modules.exposures(trials)
+        return CampaignGraph(clock, origin, self.outcomes.copy(), nodes, edges, joined, *exposures, self.incomplete)
