@@ -42,7 +42,7 @@ def verdict(trace):
         ("dest:at=load,hit=2,stuck1=0x11,every=1,times=2", 66),
         ("dest:at=load,hit=3,bit=0,every=1", 66),
         ("dest:at=load,hit=4,bit=0,every=1", 65),
-        ("reg:name=ecx,at=add,hit=2,stuck1=1,for=ever", 67),
+        ("reg:name=ecx,at=add,hit=2,stuck1=1,for=30", 67),
         ("dest:at=load,stuck0=0x30", 48),
         ("dest:at=load,mask=0x3;dest:at=load,hit=4,mask=0x4", 71),
         ("dest:at=dead,bit=3", 64),

@@ -90,7 +90,7 @@ def test_repeated_and_multiple_faults(recorded, tmp_path):
         for m in ("dest", "encoding")
     )
     lines = [f"{rng.choice(dest + encoding)};{rng.choice(dest + encoding)}" for _ in range(150)]
-    lines += [f"{fault},every=7,times=3" for fault in dest[:50]] + [f"{fault},hit=2" for fault in encoding[:50]]
+    lines += [f"{fault},every=7,times=3" for fault in dest[:50]] + [f"{fault},hit=2" for fault in encoding[-50:]]
     (tmp_path / "faults").write_text("\n".join(lines))
     assert {"sdc", "benign", "inactive"} <= {
         row.outcome for row in both_ways(golden, tmp_path, fault_file=tmp_path / "faults")

@@ -114,7 +114,7 @@ def read_experiments(path: PathName) -> list[Experiment]:
         inputs = {name: Trace(path.parent / name) for name in top.values["inputs"]}
     failure = _Table(path, sections.get("failure", [whole])[0], top.values.get("failure", {}), _FAILURE_KEYS)
     failure.values["check"] = failure.plugin("check")
-    shared = {key: top.values[key] for key in ("probes", "clock") if key in top.values}
+    shared: dict[str, Any] = {key: top.values[key] for key in ("probes", "clock") if key in top.values}
     shared |= {"criteria": Criteria(**failure.values), "simulator": top.plugin("simulator")}
     _check_shared(top, inputs, shared)
     experiments = []

@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from injector.faults.base import FOR_EVER, KEYS, Fault
 from injector.faults.dest import Dest

@@ -97,8 +97,8 @@ class VarSpace:
         for error, every in self._errors:
             if index < (count := _width(occasion.scalar) if every else 1):
                 key, value = ("bit", index) if every else error.corruption
-                chosen: dict[str, Any] = {"bit": None, key: value, "hold": error.hold or occasion.trigger.hold}
-                return dataclasses.replace(occasion.trigger, name=occasion.scalar.name, hit=occasion.hit, **chosen)
+                chosen: dict[str, Any] = {"name": occasion.scalar.name, "hit": occasion.hit, "value": None, key: value}
+                return dataclasses.replace(occasion.trigger, hold=error.hold or occasion.trigger.hold, **chosen)
             index -= count
         raise IndexError(position)
 
