@@ -15,7 +15,7 @@ demo: $(VENV)/installed
 	@$(BIN)/python examples/tools/unpack_program.py traces/thermostat.golden build/demo/thermostat
 	@echo "The first run compiles tracer's inner loops, which takes about a minute."
 	$(VENV)/bin/tracer record -o build/demo/golden --stdin examples/thermostat/readings.txt -- build/demo/thermostat
-	$(VENV)/bin/tracer inject build/demo/golden -o build/demo/faulty dest:at=filter+0x1f,hit=8,bit=6
+	$(VENV)/bin/tracer inject build/demo/golden -o build/demo/faulty var:name=sensor,on=write,hit=8,bit=7
 	$(VENV)/bin/tracer diff build/demo/golden build/demo/faulty --dot build/demo/graph.dot
 
 test: $(VENV)/installed-dev tools

@@ -90,7 +90,7 @@ def test_a_trace_never_makes_code_run(arrest, tracer, tmp_path):
 
 def test_a_simulator_that_raises_names_its_line_and_loses_no_results(arrest, tracer, tmp_path):
     source = AIRCRAFT.source.decode().replace(
-        "        braking =", '        assert variables["ticks"] < 2**30\n        braking ='
+        "        braking =", '        assert variables["set_point"] < 2**30\n        braking ='
     )
     (tmp_path / "plant.py").write_text(source)
     option = f"{tmp_path}/plant.py:Aircraft"
@@ -99,7 +99,7 @@ def test_a_simulator_that_raises_names_its_line_and_loses_no_results(arrest, tra
     text += '[[experiment]]\nmodel = "var"\ntargets = "demand"\nsample = 20\n'
     text += '[[experiment]]\nmodel = "var"\ntargets = "last_count"\nsample = 1\n'
     (tmp_path / "e.toml").write_text(text + '[[experiment]]\nfaults = "faults"\n')
-    (tmp_path / "faults").write_text("var:name=ticks,at=controller.c:59,bit=30")
+    (tmp_path / "faults").write_text("var:name=set_point,at=main,bit=30")
     message = tracer("campaign", tmp_path / "e.toml", "-o", tmp_path / "r.db", status=2)
     line = source[: source.index("assert variables")].count("\n") + 1
     assert f"plant.py, line {line}: AssertionError" in message and len(rows_in(tmp_path / "r.db")) == 21

@@ -1,4 +1,4 @@
-"""The trace file: its writer and its reader. `docs/trace-format.md` gives the layout.
+"""The trace file: its writer and its reader. `docs/formats.md` gives the layout.
 
 Reading a step costs one chunk, wherever it lies. Nothing in a trace is ever executed or used as a host path.
 """
@@ -49,12 +49,13 @@ def _pack_table(table: Array) -> dict[str, Any]:
 
 
 def _unpack_table(columns: dict[str, Any], dtype: np.dtype[Any]) -> Array:
+    known = {name: column for name, column in columns.items() if name in (dtype.names or ())}
     arrays = {
-        name: np.frombuffer(data, descr_to_dtype(kind)).reshape(shape) for name, (kind, shape, data) in columns.items()
+        name: np.frombuffer(data, descr_to_dtype(kind)).reshape(shape) for name, (kind, shape, data) in known.items()
     }
     table = np.zeros(len(next(iter(arrays.values()))), dtype)
-    for name in arrays.keys() & set(dtype.names or ()):
-        table[name] = arrays[name]
+    for name, array in arrays.items():
+        table[name] = array
     return table
 
 
