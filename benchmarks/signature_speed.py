@@ -14,7 +14,7 @@ from injector.signatures import Inquiry
 from propagate.outcome import Outcome
 from tracer.record import record
 
-SCALE = 0.85
+STEPS = 60_000
 
 
 def cpu_seconds() -> float:
@@ -33,9 +33,12 @@ def main() -> None:
     options = parser.parse_args()
     print("| program | steps | model | hangs | a CPU second | a second |\n| --- | --- | --- | --- | --- | --- |")
     for name in options.programs:
-        work = workload(name, 64, options.flags, SCALE)
         with tempfile.TemporaryDirectory() as folder:
-            golden = record(f"{folder}/golden", work.command, stdin=work.stdin)
+            scale = 1.0
+            for _ in range(3):
+                work = workload(name, 64, options.flags, scale)
+                golden = record(f"{folder}/golden", work.command, stdin=work.stdin)
+                scale *= STEPS / golden.summary.steps
             for model in options.models:
                 plan = Plan(model=model, sample=options.trials)
                 with closing(run_campaign(golden, f"{folder}/{model}.db", plan)) as results:

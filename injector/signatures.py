@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from injector.campaign.sampling import shuffled
 from injector.campaign.workers import LocalWorkers
 from injector.criteria import Criteria, Judge
-from injector.faults import parse_trial
+from injector.faults import Var, parse_trial
 from injector.golden import Golden
 from injector.replay import golden_of
 from injector.results.file import Experiment, Results, Row
@@ -28,6 +28,9 @@ from tracer.trace.file import Trace
 
 Digest = TypeVar("Digest")
 _STEPS_A_BATCH, _LARGEST_BATCH = 8_000_000, 128  # were every trial as long as the golden run
+_ONE_FAULT_A_VARIABLE = """
+    SELECT fault FROM trials WHERE model = 'var' AND position BETWEEN ? AND ? GROUP BY operand, fault LIKE '%on=read%'
+"""
 _RATED = {str(outcome) for outcome in Outcome if outcome.is_rated}
 
 
@@ -64,7 +67,7 @@ def _variable_of(row: Row) -> str | None:
 
 
 def _origin_of(row: Row, spread: Spread) -> str:
-    return _variable_of(row) or next((node.location for node in spread.probed if node.is_root), row.operand)
+    return _variable_of(row) or spread.struck or row.operand
 
 
 def is_within(location: str, origin: str | None) -> bool:
@@ -122,6 +125,8 @@ class _Rerun:
         criteria = Criteria(detect_functions=tuple(settings["detect_functions"]), hang_steps=settings["hang_steps"])
         probes, clock = inquiry.probes or settings["probes"], inquiry.clock or settings["clock"]
         self._retracer = Retracer(golden, Judge(golden, criteria), probes, clock)
+        variables = experiment.results.query(_ONE_FAULT_A_VARIABLE, *experiment.span)
+        Var.look_ahead(golden, [fault for (text,) in variables for fault in parse_trial(text)])  # once, not per worker
         self.batch_size = min(max(_STEPS_A_BATCH // golden.steps, 1), _LARGEST_BATCH)
 
     def trace(self, rows: list[Row]) -> Iterator[Traced]:

@@ -32,6 +32,11 @@ class Spread(NamedTuple):
     def of(cls, signature: Signature) -> "Spread":
         return cls._make(getattr(signature, name, {}) for name in cls._fields)
 
+    @property
+    def struck(self) -> str | None:
+        """Where the first fault struck. A later root may be a simulator's doing."""
+        return next((node.location for node in self.probed if node.is_root), None)
+
 
 class Times(NamedTuple):
     tmin: float
@@ -191,7 +196,8 @@ class _Layer:
             ),
         )
         self._kinds |= {name(node.location): node.kind for node in spread.probed}
-        self._injected.update({name(node.location) for node in spread.probed if node.is_root})
+        if struck := spread.struck:
+            self._injected[name(struck)] += 1
 
     def merge(self, other: "_Layer") -> None:
         for node, latencies in other._nodes.items():

@@ -16,7 +16,8 @@ from injector.inject import inject
 from injector.results.file import Results
 from injector.signatures import Inquiry, signatures
 from propagate.campaign_graph import Fold, Spread
-from propagate.campaign_graph_files import as_csv, as_dot, as_gml
+from propagate.campaign_graph_files import as_csv, as_gml
+from propagate.campaign_graph_picture import as_dot
 from propagate.diff import diff
 from propagate.drawing import svg_text
 from propagate.locations import Kind
@@ -24,7 +25,8 @@ from propagate.outcome import Outcome
 from propagate.signature import Corruption, Edge, Path, Values
 from tests.campaigns import rows_of
 from tests.diffs import first_write
-from tests.programs import build
+from tests.programs import ROOT, build
+from tracer.plugins import Plugin
 from tracer.record import record
 from tracer.trace.file import Trace
 
@@ -131,7 +133,7 @@ def test_files_hold_the_same_graph(tracer, relay, tmp_path):
 def test_a_big_picture_is_cut_to_its_heaviest_edges(tracer, relay, tmp_path):
     tracer("graph", relay, "--dot", tmp_path / "dot", "--edges", 2)
     dot = (tmp_path / "dot").read_text()
-    assert dot.count("->") == 2 and "2 heaviest of 4 edges" in dot and "picked" not in dot
+    assert dot.count("->") == 2 and "Cut to 2 of 4 edges" in dot and "picked" not in dot
     tracer("graph", relay, "--dot", tmp_path / "dot", "--all")
     assert (tmp_path / "dot").read_text().count("->") == 43
 
@@ -208,3 +210,24 @@ def test_names_stay_text():
         "'" + names[0],
         "a\\x1b[2J\\n",
     ]
+
+
+@pytest.mark.parametrize("restores", [True, False])
+def test_variable_faults_under_a_simulator(tracer, tmp_path, restores):
+    example = ROOT / "examples" / "arrestor"
+    source = (example / "plant.py").read_text()
+    (tmp_path / "plant.py").write_text(source if restores else source.replace("def restore(", "def unused("))
+    place, path = f"{tmp_path}/plant.py:Aircraft", tmp_path / "runs.db"
+    plant = Plugin.read(place)
+    golden = record(tmp_path / "golden", [build(example / "controller.c", 64, "-static")], simulator=plant)
+    rows = rows_of(golden, path, model="var", targets=("pulses", "regulate::error"), sample=8, simulator=plant)
+    with closing(Results(path)) as results:
+        traced = list(signatures(results, Inquiry(simulator=plant, jobs=1)))
+    for row, origin, signature in traced[::3]:
+        faulty = inject(golden, tmp_path / "faulty", [row.fault], simulator=plant)
+        assert (origin, signature) == (row.operand, Spread.of(diff(golden, faulty).signature))
+    assert "name that same code with --simulator" in tracer("graph", path, status=2)
+    tracer("graph", path, "--simulator", place, "--from", "pulses", "--gml", tmp_path / "gml")
+    graph = networkx.read_gml(tmp_path / "gml")
+    assert graph.nodes["pulses"]["injected"] == sum(row.operand == "pulses" for row in rows) > 0
+    assert graph.nodes["distance_cm"]["rate"] == 1

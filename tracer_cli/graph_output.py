@@ -11,7 +11,8 @@ from injector.graph import Graphs
 from injector.results.file import Results
 from injector.signatures import Progress
 from propagate.campaign_graph import CampaignGraph
-from propagate.campaign_graph_files import as_csv, as_dot, as_gml, as_object, heaviest
+from propagate.campaign_graph_files import as_csv, as_gml, as_object
+from propagate.campaign_graph_picture import as_dot, heaviest
 from propagate.drawing import svg_text, write_text
 from tracer.errors import BadInput
 from tracer_cli.progress import new_bar

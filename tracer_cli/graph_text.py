@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from injector.graph import Graphs
 from propagate.campaign_graph import CampaignGraph, Network, Node, Times
-from propagate.campaign_graph_files import number_text
+from propagate.campaign_graph_picture import number_text
 from propagate.locations import Kind
 from propagate.outcome import Outcome
 from tracer.text import printable

@@ -111,6 +111,10 @@ class Fault:
     def wanted_step(self, golden: "Golden") -> int | None:
         return self.step if self.time is None else golden.clocks.step_at(self.time, self.clock)
 
+    @classmethod
+    def look_ahead(cls, golden: "Golden", faults: Sequence[Any]) -> None:
+        """Find out at once what lowering each of these faults of this model would find out by itself."""
+
     def wanted_hit(self, golden: "Golden") -> tuple[int, int] | None:
         """The address and hit of its trigger, unless that is a step."""
         return None if self.at is None else (golden.program.resolve(self.at), self.hit or 1)

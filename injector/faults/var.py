@@ -1,5 +1,7 @@
 """A corrupted variable: just after it is written, just before it is read, or before some step."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -42,6 +44,13 @@ class Var(Fault):
             raise BadInput(f"on={self.on} must be write or read")
         if self.on and self.has_place:
             raise BadInput("on= is a trigger of its own, and takes no at=, step= or time=")
+
+    @classmethod
+    def look_ahead(cls, golden: "Golden", faults: Sequence["Var"]) -> None:
+        for access, on in ACCESSES.items():
+            names = {fault.name: None for fault in faults if not fault.has_place and (fault.on or "write") == access}
+            with suppress(BadInput):  # lowering says which fault it is about
+                golden.variables.log([golden.variables.find(name) for name in names], on)
 
     def lower(self, golden: "Golden", trigger: "Execution | None") -> Lowered:
         variables, probe = golden.variables, golden.variables.find(self.name)

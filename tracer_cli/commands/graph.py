@@ -22,7 +22,7 @@ from tracer_cli.criteria import plugin_from, simulator_option
 @click.option("--dot", metavar="FILE", help="Write the same picture for Graphviz.")
 @click.option("--gml", metavar="FILE", help="Write the whole graph as GML.")
 @click.option("--csv", metavar="FILE", help="Write every node and edge as CSV.")
-@click.option("--edges", type=click.IntRange(1), metavar="N", help="Cut a picture to its N heaviest edges. [24]")
+@click.option("--edges", type=click.IntRange(1), metavar="N", help="Cut a picture to its N heaviest edges. [20]")
 @click.option("--all", "whole", is_flag=True, help="List and draw everything, however much.")
 @click.option("--analysis", metavar="FILE.py:FUNCTION", help="Your own analysis, given every trial's signature.")
 @click.option("--experiment", metavar="NAME", help="Keep the trials of one experiment.")
@@ -36,7 +36,7 @@ def command(results: str, each: bool, by: str | None, as_json: bool, whole: bool
     from injector.graph import campaign_graph
     from injector.results.file import Results
     from injector.signatures import Inquiry
-    from propagate.campaign_graph_files import READABLE_EDGES
+    from propagate.campaign_graph_picture import READABLE_EDGES
     from tracer.trace.file import Trace
     from tracer_cli import graph_output, graph_text
 
