@@ -82,8 +82,8 @@ def lower(golden: Golden, trials: Sequence[tuple[Fault, ...]], labels: Sequence[
                 wanted[fault] = fault.wanted_hit(golden)
             except BadInput as error:
                 raise bad(number, fault, error) from None
-    for model in set(map(type, wanted)):
-        model.look_ahead(golden, [fault for fault in wanted if type(fault) is model])
+    for model in {type(fault) for fault in wanted}:
+        model.look_ahead(golden, list(wanted))
     hits = golden.find_hits({hit for hit in wanted.values() if hit})
     for number, faults in enumerate(trials):
         lowered, steps = [], []

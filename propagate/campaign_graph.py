@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+from propagate.checks import Check, FailurePaths
 from propagate.drawing import joined_name
 from propagate.locations import Kind
 from propagate.outcome import FAILURES, Outcome
 from propagate.signature import Corruption, Edge, Passage, Path, Signature
 
 Key = TypeVar("Key")
+UNNAMED = (Kind.REGISTER, Kind.MEMORY)  # source code has no way to check these
 _joined = lru_cache(1 << 16)(joined_name)
 
 
@@ -56,6 +58,11 @@ class Node(NamedTuple):
     coverage: float | None  # its share of all failures; None if there were none
     failure_times: Times | None
 
+    @property
+    def merit(self) -> tuple[int, int, float]:
+        """As the place for a check, lowest best: the most failures, then the fewest false alarms, then the soonest."""
+        return -self.failures, self.outcomes[Outcome.BENIGN], (self.failure_times or self.times).tavg
+
 
 class Flow(NamedTuple):
     """An edge."""
@@ -94,6 +101,7 @@ class CampaignGraph(NamedTuple):
     joined: Network  # the same with each array's elements as one location, `table[*]`
     functions: list[Exposure]  # most exposed first
     modules: list[Exposure]
+    checks: list[Check]  # in the order in which to add them; arrays are joined
     incomplete: int  # the trials that had more edges than a signature keeps
 
     @property
@@ -238,12 +246,15 @@ class Fold:
     _joined: _Layer = field(default_factory=lambda: _Layer(joins=True))
     _functions: _Passages = field(default_factory=_Passages)
     _modules: _Passages = field(default_factory=_Passages)
+    _paths: FailurePaths = field(default_factory=FailurePaths)
 
     def add(self, spread: Spread, outcome: Outcome) -> None:
         self.outcomes[outcome] += 1
         self.incomplete += spread.edges_cut
         self._exact.add(spread, outcome)
         self._joined.add(spread, outcome)
+        if outcome in FAILURES:
+            self._paths.add(_joined(node.location) for node in spread.probed if node.kind not in UNNAMED)
         self._functions.add(spread.functions.items())
         self._modules.add((passage.module, passage) for passage in spread.functions.values())
 
@@ -254,6 +265,7 @@ class Fold:
         self._joined.merge(other._joined)
         self._functions.merge(other._functions)
         self._modules.merge(other._modules)
+        self._paths.merge(other._paths)
 
     def graph(self, clock: str | None = None, origin: str | None = None) -> CampaignGraph:
         trials, failures = self.outcomes.total(), sum(self.outcomes[outcome] for outcome in FAILURES)
@@ -262,4 +274,8 @@ class Fold:
         alone = {_joined(node.location): node.location for node in nodes if sizes[_joined(node.location)] == 1}
         joined = self._joined.network(trials, failures, alone)
         exposures = self._functions.exposures(trials), self._modules.exposures(trials)
-        return CampaignGraph(clock, origin, self.outcomes.copy(), nodes, edges, joined, *exposures, self.incomplete)
+        best = self._paths.best({_joined(node.location): node.merit for node in joined.nodes})
+        checks = [check._replace(location=alone.get(check.location, check.location)) for check in best]
+        return CampaignGraph(
+            clock, origin, self.outcomes.copy(), nodes, edges, joined, *exposures, checks, self.incomplete
+        )

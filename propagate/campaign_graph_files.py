@@ -47,6 +47,7 @@ def as_object(graph: CampaignGraph) -> dict[str, Any]:
         "incomplete": graph.incomplete,
         "nodes": [*map(_node_fields, graph.nodes)],
         "edges": [*map(_edge_fields, graph.edges)],
+        "checks": [check._asdict() for check in graph.checks],
         "functions": [function._asdict() for function in graph.functions],
         "modules": [module._asdict() for module in graph.modules],
     }

@@ -145,7 +145,13 @@ def test_the_summary_ranks_locations_and_checks(tracer, relay):
         ["level", "4", "12.5%"],
         ["sensor", "6", "100.0%"],
         ["level", "4", "66.7%"],
+        ["sensor", "6", "100.0%"],
     ]
+
+
+def test_each_check_adds_the_most_failures_not_yet_seen(tracer, relay):
+    checks = json.loads(tracer("graph", relay, "--json"))["checks"]
+    assert [tuple(check.values()) for check in checks] == [("level", 8, 0.8), ("sensor", 2, 1)]
 
 
 def test_a_sample_follows_its_seed_and_not_the_jobs(tracer, relay):

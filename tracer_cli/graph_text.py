@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from injector.graph import Graphs
-from propagate.campaign_graph import CampaignGraph, Network, Node, Times
+from propagate.campaign_graph import UNNAMED, CampaignGraph, Network, Node, Times
 from propagate.campaign_graph_picture import number_text
-from propagate.locations import Kind
 from propagate.outcome import Outcome
 from tracer.text import printable
 from tracer_cli.progress import outcomes_text
@@ -43,11 +42,14 @@ def _check_row(node: Node) -> list[str]:
 
 
 def _print_checks(graph: CampaignGraph, network: Network, most: int | None) -> None:
-    places = [node for node in network.nodes if node.failures and node.kind not in (Kind.REGISTER, Kind.MEMORY)]
-    places.sort(key=lambda node: (-node.failures, node.outcomes[Outcome.BENIGN], node.failure_times))
+    places = [node for node in network.nodes if node.failures and node.kind not in UNNAMED]
+    places.sort(key=lambda node: node.merit)
     title = f"Where a check could sit. Of {graph.failures:,} failures (sdc, crash, hang), these passed through:"
     heads = ["location", "failures", "share", "of them sdc", "benign too", *_TIME_TITLES]
     _print_section(title, heads, [*map(_check_row, places)], most)
+    rows = [[check.location, f"{check.added:,}", f"{check.coverage:.1%}"] for check in graph.checks]
+    title = "With only a few checks, add them in this order:"
+    _print_section(title, ["location", "failures not seen before", "share so far"], rows, most)
 
 
 def _print_exposures(graph: CampaignGraph, by: str, most: int | None) -> None:

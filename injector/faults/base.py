@@ -112,8 +112,8 @@ class Fault:
         return self.step if self.time is None else golden.clocks.step_at(self.time, self.clock)
 
     @classmethod
-    def look_ahead(cls, golden: "Golden", faults: Sequence[Any]) -> None:
-        """Find out at once what lowering each of these faults of this model would find out by itself."""
+    def look_ahead(cls, golden: "Golden", faults: Sequence["Fault"]) -> None:
+        """Find out at once what lowering each fault of this model among these would find out by itself."""
 
     def wanted_hit(self, golden: "Golden") -> tuple[int, int] | None:
         """The address and hit of its trigger, unless that is a step."""

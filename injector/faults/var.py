@@ -46,9 +46,10 @@ class Var(Fault):
             raise BadInput("on= is a trigger of its own, and takes no at=, step= or time=")
 
     @classmethod
-    def look_ahead(cls, golden: "Golden", faults: Sequence["Var"]) -> None:
+    def look_ahead(cls, golden: "Golden", faults: Sequence[Fault]) -> None:
+        watched = [fault for fault in faults if isinstance(fault, Var) and not fault.has_place]
         for access, on in ACCESSES.items():
-            names = {fault.name: None for fault in faults if not fault.has_place and (fault.on or "write") == access}
+            names = {fault.name: None for fault in watched if (fault.on or "write") == access}
             with suppress(BadInput):  # lowering says which fault it is about
                 golden.variables.log([golden.variables.find(name) for name in names], on)
 
