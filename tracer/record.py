@@ -15,6 +15,7 @@ from tracer.machine.machine import Limits, Machine
 from tracer.machine.state import NEVER
 from tracer.plugins import Plugin
 from tracer.process import End, Ending, Launch
+from tracer.refusal import FLAGS_NOT_KEPT, Trail, flag_test
 from tracer.trace.file import Trace, TraceWriter, writing
 from tracer.trace.summary import Scope, Summary, Trial
 from tracer.words import unsigned
@@ -28,7 +29,8 @@ class Capture:
 
     def __init__(self, writer: TraceWriter, machine: Machine, launch: Launch, host: Host, scope: Scope) -> None:
         self._writer, self._machine, self._launch, self._host, self._scope = writer, machine, launch, host, scope
-        self._recording = machine.record(writer.add, scope)
+        self._trail = Trail(writer.add)
+        self._recording = machine.record(self._trail.add, scope)
         self._selection: Selection | None = None
 
     def program(self) -> Program:
@@ -50,6 +52,16 @@ class Capture:
         if self._scope.functions:
             self._machine.catalogue.in_scope = self._in_scope
         return self._machine.run(NEVER if max_steps is None else max_steps) or Ending(End.STEP_LIMIT)
+
+    def unmet_need(self, ending: Ending) -> str | None:
+        """Where the run, which is over, needed what the emulator cannot give, and what that was."""
+        machine, program = self._machine, self.program()
+        machine.end_recording()
+        code = machine.catalogue.code
+        if ending.kind == End.UNSUPPORTED:
+            return f"at {self._trail.place(program, code, unsigned(machine.thread.last_pc))} it needs {ending.detail}"
+        address = flag_test(program, code, machine.isa)
+        return None if address is None else f"at {self._trail.place(program, code, address)} it needs {FLAGS_NOT_KEPT}"
 
     def save(self, ending: Ending, trial: Trial | None = None) -> None:
         machine, host = self._machine, self._host
@@ -92,8 +104,7 @@ def record(
             raise BadInput(
                 f"cannot load {command[0]} ({library}): install the library, or name a --sysroot that has it"
             )
-        if ending.kind == End.UNSUPPORTED:
-            place = capture.program().place(unsigned(machine.thread.last_pc))
-            raise BadInput(f"cannot record {command[0]}: at {place} it needs {ending.detail}")
+        if need := capture.unmet_need(ending):
+            raise BadInput(f"cannot record {command[0]}: {need}")
         capture.save(ending)
     return Trace(output)

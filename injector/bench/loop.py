@@ -32,17 +32,17 @@ def _trial(loop: Record) -> Record:
 
 
 @compiled
-def _launch(loop: Record, cpu: Record) -> None:
+def _launch(loop: Record, cpu: Record, shortcuts: bool) -> None:
     trial, first = _trial(loop), cpu.interventions[0]
     memcpy(address_of(first), loop.interventions + trial.first * _INTERVENTION_SIZE, trial.count * _INTERVENTION_SIZE)
     start_interventions(cpu, trial.count)
     loop.patch = first.lane.displacement if trial.count and first.is_code and not first.transient else NO_ADDRESS
     loop.phase, loop.verdict, loop.failed_probes, loop.waypoint_count = IN_TRIAL, UNJUDGED, 0, 0
     loop.steps_run -= cpu.thread.steps
-    loop.next_anchor = loop.golden_end.steps if loop.shortcuts else NEVER
+    loop.next_anchor = loop.golden_end.steps if shortcuts else NEVER
     cpu.state_key, cpu.until, cpu.poll = CURRENT_STATE, NEVER, min(loop.next_anchor + 1, loop.hang_steps)
     # A fault-free trial is the control, and must really run.
-    cpu.landmark_limit = cpu.thread.steps + 1 if loop.shortcuts and trial.count else NEVER
+    cpu.landmark_limit = cpu.thread.steps + 1 if shortcuts and trial.count else NEVER
 
 
 @compiled
@@ -61,7 +61,7 @@ def _begin(loop: Record, cpu: Record) -> None:
     cpu.breakpoint = NO_ADDRESS
     if store.bookmark.thread.steps == start:
         restore_bookmark(cpu, store)
-        _launch(loop, cpu)
+        _launch(loop, cpu, loop.shortcuts)
         return
     checkpoint = _checkpoint_before(store, start)
     if store.checkpoints[checkpoint].thread.steps < store.bookmark.thread.steps < start:
@@ -71,6 +71,15 @@ def _begin(loop: Record, cpu: Record) -> None:
     start_interventions(cpu, 0)
     loop.phase, cpu.state_key = SEEKING, BOOKMARKED_STATE
     cpu.until, cpu.poll, cpu.landmark_limit = start, NEVER, NEVER
+
+
+@compiled
+def _rerun_following_x87(loop: Record, cpu: Record) -> None:
+    """The trial has unmasked an exception, so its end depends on the flags that every earlier step has raised."""
+    loop.steps_run += cpu.thread.steps
+    restore_checkpoint(cpu, store_at(loop.store), 0)
+    cpu.thread.strict, cpu.breakpoint = state.FOLLOWS_X87, NO_ADDRESS
+    _launch(loop, cpu, False)
 
 
 @compiled
@@ -104,7 +113,10 @@ def run_trials(loop_address: int) -> int:
             return reason
         if loop.phase == SEEKING:
             save_bookmark(cpu, store_at(loop.store))
-            _launch(loop, cpu)
+            _launch(loop, cpu, loop.shortcuts)
+            continue
+        if cpu.ending.by == state.BY_UNMASKED_X87 and not cpu.thread.strict & state.FOLLOWS_X87:
+            _rerun_following_x87(loop, cpu)
             continue
         if reason == state.ENDED and cpu.ending.by != state.BY_SIGNAL and loop.verdict == UNJUDGED:
             return reason

@@ -11,14 +11,21 @@ LONGEST_INSTRUCTION = 15
 
 # What must happen in place of, or before, handing an instruction to the emulator.
 PLAIN = 0
+# These are checked as they run, in either engine.
 ALIGNED = 1  # its memory operand must be aligned
-MASKING = 2  # it loads the x87 control word, which must leave every exception masked
-TESTS = 3  # a form of TEST that the emulator refuses
-NO_EFFECT = 4  # a hint that the emulator may refuse
-RAISES = 5  # it always ends in a signal
-EMULATED = 6  # `Isa.emulate` runs it
-CALLS_KERNEL = 7
-DETECTS = 8  # the user named its address
+MASKING = 2  # it loads the x87 control word, which may unmask an exception
+RESTORES = 3  # as both, for the whole floating-point state
+KEEPS_FLAGS = 4  # the emulator leaves the undefined flags alone, as processors do, only if it is hooked
+COMPARES = 5  # the emulator does not clear the flags that it should
+TRUNCATES = 6  # the emulator is wrong where st(0) is out of an integer's range
+LOGARITHM = 7  # and here where st(0) is no positive double
+# These need the stepping engine.
+TESTS = 8  # a form of TEST that the emulator refuses
+NO_EFFECT = 9  # a hint that the emulator may refuse
+RAISES = 10  # it always ends in a signal
+EMULATED = 11  # `Isa.emulate` runs it
+CALLS_KERNEL = 12
+DETECTS = 13  # the user named its address
 
 DS, ES, FS, GS, SS = (1 << n for n in range(5))
 X87_UNKNOWN = 99  # as a change of depth: the instruction rewrites the whole stack's tags
@@ -43,6 +50,10 @@ class Screening(NamedTuple):
     x87_full: int = 0  # bit n: st(n) must hold a value
     x87_pushes: int = 0  # less its pops
     count_size: int = 0  # of a repeated instruction's count register
+    x87_reads: int = 0  # bit n: st(n)
+    x87_writes: int = 0
+    x87_operation: int = 0  # one of `tracer.isa.x86.x87`
+    x87_integer: bool = False  # its memory operand is
 
 
 class Lane(NamedTuple):
@@ -104,6 +115,7 @@ class Isa(Protocol):
     number_word: int
     argument_words: tuple[int, ...]  # of a system call
     control_words: tuple[int, ...]  # instructions depend on these without having a lane for them
+    exception_register: str  # a program that tests floating-point exception flags reads it
     register_names: frozenset[str]  # those that a fault may name
     dwarf_registers: dict[int, str]
     unsafe_code: bytes  # a regular expression, as a look-ahead, for what the emulator must never translate
@@ -128,5 +140,8 @@ class Isa(Protocol):
     def fields(self, encoding: bytes) -> list[str]:
         """The field that each bit of an encoding belongs to."""
 
-    def emulate(self, encoding: bytes, address: int, processor: Processor) -> None:
-        """Run an EMULATED instruction, or one that the emulator refused. May raise Trap or Unsupported."""
+    def emulate(self, encoding: bytes, address: int, processor: Processor) -> int:
+        """Run an EMULATED instruction, or one that the emulator refused, and return the next one's address.
+
+        May raise Trap or Unsupported.
+        """

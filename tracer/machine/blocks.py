@@ -4,14 +4,15 @@ import numpy as np
 from unicorn.unicorn_const import UC_HOOK_CODE
 
 from tracer.compiled import Record, address_of, compiled, inlined, keep_out_of_line, shift_right
-from tracer.isa.base import ALIGNED, MASKING, PLAIN, X87_UNKNOWN
+from tracer.isa.base import PLAIN, X87_UNKNOWN
 from tracer.machine import state
 from tracer.machine.decoded import NOT_DECODED, find_decoded
 from tracer.machine.engine import TRANSLATE, scratch, stop, uc_ctl, uc_hook_add, uc_hook_del
-from tracer.machine.hazards import is_idle, operand_fails, x87_empty_needs, x87_filled
+from tracer.machine.hazards import is_checked, is_idle, operand_fails
 from tracer.machine.landmarks import is_at_mark
 from tracer.machine.pages import allows, find_frame, forget_code, page_of
 from tracer.machine.state import BLOCK_BITS, BLOCK_SLOTS, DONE, FAST, RUNNING
+from tracer.machine.x87_stack import x87_empty_needs, x87_filled
 from tracer.process import EXECUTE, PAGE, WRITE
 from tracer.trace.tables import REPEAT
 
@@ -34,11 +35,6 @@ def note_translation(cpu: Record, address: int, size: int) -> None:
     block = cpu.blocks[block_slot(cpu, address, size)]
     block.key, block.needs = address | size << _SIZE_SHIFT, state.UNSCREENED
     cpu.block_count += 1
-
-
-@inlined
-def _is_checked(decoded: Record) -> bool:
-    return decoded.hazard == ALIGNED or decoded.hazard == MASKING
 
 
 @compiled
@@ -82,13 +78,13 @@ def _screen(cpu: Record, block: Record, address: int, size: int) -> int:
         if at == address:
             block.first, block.landmark = index, decoded.landmark
             block.needs |= state.HAS_LANDMARK * (decoded.landmark > 0) | state.REPEATS * (decoded.flow == REPEAT)
-            block.needs |= state.CHECK_FIRST * _is_checked(decoded)
-        instrument |= at != address and _is_checked(decoded)
+            block.needs |= state.CHECK_FIRST * is_checked(decoded)
+        instrument |= at != address and is_checked(decoded)
         if decoded.x87_full or decoded.x87_pushes:
             pushes, full, known = _screen_x87(block, decoded, pushes, full, known)
         block.needs |= decoded.segments << state.SEGMENT_SHIFT
         block.steps, block.last, at = block.steps + 1, at, at + decoded.size
-        if (decoded.hazard != PLAIN and not _is_checked(decoded)) or at > end or block.last == cpu.tick_address:
+        if (decoded.hazard != PLAIN and not is_checked(decoded)) or at > end or block.last == cpu.tick_address:
             block.needs |= state.MUST_STEP
     return state.INSTRUMENT if instrument and not block.needs & state.MUST_STEP else RUNNING
 
@@ -104,7 +100,7 @@ def instrument(cpu: Record, address: int) -> None:
     first, last, at = 0, 0, address
     while at <= cpu.blocks[cpu.block].last:
         decoded = cpu.decoded[find_decoded(cpu, at)]
-        if at != address and _is_checked(decoded):
+        if at != address and is_checked(decoded):
             first, last = first or at, at
         at += decoded.size
     engine = cpu.engines[FAST]
@@ -126,7 +122,7 @@ def rewind(cpu: Record, address: int) -> None:
 @compiled
 def check_instruction(cpu: Record, address: int) -> None:
     decoded = cpu.decoded[find_decoded(cpu, address)]
-    if _is_checked(decoded) and operand_fails(cpu, decoded):
+    if is_checked(decoded) and operand_fails(cpu, decoded):
         rewind(cpu, address)
         cpu.step_until = cpu.thread.steps + 1
         stop(cpu, state.STEP_BLOCK, address)

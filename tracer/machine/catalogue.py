@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 
 from tracer.errors import BadInput
-from tracer.isa.base import ALIGNED, DETECTS, LONGEST_INSTRUCTION, MASKING, TESTS, Isa, Lane, Screening
+from tracer.isa.base import (
+    ALIGNED,
+    DETECTS,
+    LONGEST_INSTRUCTION,
+    MASKING,
+    RESTORES,
+    TESTS,
+    TRUNCATES,
+    Isa,
+    Lane,
+    Screening,
+)
 from tracer.machine.emulators import Emulators
 from tracer.machine.hazards import locate_at
 from tracer.machine.processor import Processor
@@ -17,7 +28,7 @@ from tracer.process import WRITE
 from tracer.trace.tables import LANE, NEXT, REPEAT, Code
 from tracer.words import signed, unsigned
 
-_ROW = struct.Struct("<q16siiihB?6BbB")  # DECODED, which this writes several times as fast as NumPy
+_ROW = struct.Struct("<q16siiihB?6Bb4B?")  # DECODED, which this writes several times as fast as NumPy
 _UNDESCRIBED = -1
 _NAME = Lane._fields.index("name")
 
@@ -60,7 +71,7 @@ class Catalogue:
                 break  # back in step with what is known, as soon happens after an encoding fault
             self._decoded.add((address, encoding))
             entry = idle_entry = _UNDESCRIBED
-            if describes or screening.hazard in (ALIGNED, MASKING, TESTS):
+            if describes or screening.hazard in (ALIGNED, MASKING, RESTORES, TRUNCATES, TESTS):
                 entry = idle_entry = self.entry(address, encoding, screening.flow)
                 if screening.flow == REPEAT:
                     idle_entry = self.entry(address, encoding, REPEAT, idle=True)

@@ -7,8 +7,21 @@ from unicorn.unicorn_py3.unicorn import uclib
 
 from tracer.compiled import Record, address_of, compiled, inlined, load_half_word
 from tracer.isa.base import DS, ES, FS, GS
-from tracer.isa.x86.registers import AC, FLAGS, FP0, FS_BASE, GS_BASE, PC, SEGMENTS, TF
-from tracer.machine.state import FAST, STEPPING
+from tracer.isa.x86.registers import (
+    AC,
+    FLAGS,
+    FP0,
+    FPCW,
+    FS_BASE,
+    GS_BASE,
+    MXCSR,
+    MXCSR_MASKS,
+    PC,
+    SEGMENTS,
+    TF,
+    X87_MASKS,
+)
+from tracer.machine.state import BY_UNMASKED_SSE, BY_UNMASKED_X87, FAST, FOLLOWS_X87, STEPPING
 from tracer.trace.tables import REGISTER_WORDS
 
 # Calling by symbol, rather than through a ctypes pointer, is what lets Numba cache the callers.
@@ -117,10 +130,14 @@ def set_word(cpu: Record, word: int, value: int) -> None:
 
 @inlined
 def _note_restrictions(cpu: Record, word: int, value: int) -> None:
-    """The emulator checks neither null segments nor alignment, so the hooks must know when to."""
+    """The emulator checks no null segments, alignment or floating-point exceptions, so we must know when to."""
     thread = cpu.thread
     if word == FLAGS:
-        thread.strict = value & (AC | TF)
+        thread.strict = thread.strict & FOLLOWS_X87 | value & (AC | TF)
+    if word == FPCW and ~value & X87_MASKS and not thread.strict & FOLLOWS_X87:
+        cpu.ending.by = BY_UNMASKED_X87
+    if word == MXCSR and ~value & MXCSR_MASKS:
+        cpu.ending.by = BY_UNMASKED_SSE
     for segment_word, bit in _DATA_SEGMENTS:
         if word == segment_word and cpu.pointer_size == 4:
             thread.null_segments = thread.null_segments | bit if value < 4 else thread.null_segments & ~bit

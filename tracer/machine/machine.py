@@ -31,6 +31,7 @@ _STEPS_BETWEEN_POLLS = 20_000_000  # lets Python see Ctrl-C
 _CALL_NUMBER = 0xFFFFFFFF  # Linux ignores the rest of the register
 _ENDINGS = {
     state.BY_UNMASKED_X87: Ending(End.UNSUPPORTED, detail=UNMASKED),
+    state.BY_UNMASKED_SSE: Ending(End.UNSUPPORTED, detail=UNMASKED),
     state.BY_EXHAUSTION: Ending(End.UNSUPPORTED, detail="touching more pages than twice the memory limit"),
 }
 
@@ -114,6 +115,8 @@ class Machine:
 
     def intervene(self, interventions: Array) -> None:
         self.emulators.arrays["interventions"][: len(interventions)] = interventions
+        if self.recording and self.thread.steps == 0:  # it steps anyway
+            self.thread.strict |= state.FOLLOWS_X87
         start_interventions_at(self.address, len(interventions))
 
     def run(self, until: int = NEVER) -> Ending | None:
@@ -250,8 +253,7 @@ class Machine:
         pc, size = self.thread.pc, self.cpu.decoded[self.cpu.current].size
         effects = self.processor.effects = Effects() if self.recording else None
         try:
-            self.isa.emulate(self.processor.peek(pc, size), pc, self.processor)
-            self.thread.pc = pc + size
+            self.thread.pc = signed(self.isa.emulate(self.processor.peek(pc, size), pc, self.processor))
         except Denied as denied:
             self._raise(address=denied.address, needed=denied.needed)
         except Trap as trap:

@@ -16,6 +16,7 @@ from tracer.machine.recorder import close_step, settle
 from tracer.machine.stand_ins import enter_kernel
 from tracer.machine.state import BLOCK_SLOTS, FAST, MOST_DECODED, NEVER, RUNNING, STEPPING, cpu_at
 from tracer.machine.translation import note_bad_access
+from tracer.machine.x87_stack import x87_take_back
 from tracer.trace.columns import CHUNK_STEPS
 
 _SIGTRAP = int(SIGTRAP)
@@ -74,6 +75,14 @@ def _explain_stop(cpu: Record, error: int) -> int:
 
 
 @compiled
+def _repair(cpu: Record) -> None:
+    x87_take_back(cpu)
+    if cpu.repair.cleared_flags:
+        set_word(cpu, FLAGS, read_word(cpu, FLAGS) & ~cpu.repair.cleared_flags)
+        cpu.repair.cleared_flags = 0
+
+
+@compiled
 def _emulate(cpu: Record) -> int:
     thread = cpu.thread
     always_steps = cpu.recorder.on or thread.strict or cpu.following
@@ -91,6 +100,8 @@ def _emulate(cpu: Record) -> int:
     cpu.stop, cpu.entered_at, cpu.running = RUNNING, thread.steps, True
     error = uc_emu_start(cpu.engines[cpu.engine], thread.pc, 0, 0, 0)
     cpu.running = False
+    if cpu.repair.lent or cpu.repair.cleared_flags:
+        _repair(cpu)
     return _explain_stop(cpu, error)
 
 
@@ -119,6 +130,8 @@ def _what_is_due(cpu: Record) -> int:
         return state.CHUNK_FULL
     if act_before_step(cpu):
         return state.CODE_CHANGED
+    if cpu.ending.by != state.GOING:  # by an intervention
+        return state.ENDED
     return state.POLLED if steps >= cpu.poll else RUNNING
 
 

@@ -41,7 +41,7 @@ RUNNING = 0
 RESUME, STEP_BLOCK, INSTRUMENT, RAISED, UNFETCHABLE = range(15, 20)
 
 # How a run ended.
-GOING, BY_SIGNAL, BY_KERNEL, BY_DETECTION, BY_UNMASKED_X87, BY_EXHAUSTION = range(6)
+GOING, BY_SIGNAL, BY_KERNEL, BY_DETECTION, BY_UNMASKED_X87, BY_UNMASKED_SSE, BY_EXHAUSTION = range(7)
 
 # A block leaves the quick path of the block hook if its `needs` meet the machine's `conditions`.
 ANY_BLOCK, UNSCREENED, MUST_STEP, HAS_LANDMARK, REPEATS, USES_X87, CHECK_FIRST = (1 << n for n in range(7))
@@ -80,6 +80,10 @@ DECODED = layout(
     x87_full="u1",
     x87_pushes="i1",
     count_size="u1",
+    x87_reads="u1",
+    x87_writes="u1",
+    x87_operation="u1",
+    x87_integer="?",
 )
 
 BLOCK = layout(
@@ -106,6 +110,8 @@ KERNEL = layout(
     alarm="i8",
 )
 
+FOLLOWS_X87 = 1 << 32
+
 # The part of a snapshot that the emulator's context leaves out.
 THREAD = layout(
     pc="i8",
@@ -113,7 +119,8 @@ THREAD = layout(
     steps="i8",
     ticked_at="i8",  # the step before which the simulator last ran
     null_segments="i8",
-    strict="i8",  # the guest asked for alignment checks or single steps
+    strict="i8",  # why every step is checked: the flags AC and TF, and FOLLOWS_X87
+    x87_flags="i8",  # see `tracer.machine.x87_exceptions`
     bases=("i8", 2),  # of FS and GS, where the emulator does not tell
     kernel=KERNEL,
 )
@@ -124,6 +131,9 @@ MARK = layout(key="i8", mark="i8")
 # The last system call: its number, then its arguments. One that did nothing but return a value, as reading at the end
 # of a file does, gives that value again while `outside_changes` stays at `idle_until`. Hangs repeat such calls.
 CALL = layout(words=("i8", 7), values=("i8", 7), idle_until="i8", result="i8")
+
+# What must be put right once the emulator has run the present step.
+REPAIR = layout(cleared_flags="i8", lent="i8", words=("i8", 16))  # `lent` has a bit for each x87 register
 
 ENDING = layout(by="i8", signal="i8", cause="i8", address="i8")
 
@@ -239,6 +249,7 @@ CPU = layout(
     window_size="i8",
     window=("u1", WINDOW),  # the code at `subject`
     call=CALL,
+    repair=REPAIR,
     scratch=("i8", 4),
     operands=("i8", REGISTER_WORDS),  # registers that were read to form an address
     register_ids=("i4", REGISTER_WORDS),  # Unicorn's; 0 where it has none

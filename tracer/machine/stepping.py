@@ -1,32 +1,28 @@
 """The stepping engine's view: one instruction at a time, for recording, triggers, and all that needs checking."""
 
-from signal import SIGBUS, SIGSEGV
+from signal import SIGBUS, SIGFPE, SIGSEGV
 
 from tracer.compiled import Record, compiled, inlined, keep_out_of_line
-from tracer.isa.base import ALIGNED, CALLS_KERNEL, DETECTS, EMULATED, MASKING, NO_EFFECT, RAISES, TESTS
+from tracer.isa.base import ALIGNED, CALLS_KERNEL, COMPARES, DETECTS, EMULATED, MASKING, NO_EFFECT, RAISES, TESTS
 from tracer.isa.x86.registers import AC, FLAGS
+from tracer.isa.x86.x87 import QUIET
 from tracer.machine import state
 from tracer.machine.decoded import NOT_DECODED, find_decoded
 from tracer.machine.engine import read_word, stop
-from tracer.machine.hazards import (
-    is_idle,
-    is_misaligned,
-    operand_fails,
-    x87_empty_needs,
-    x87_filled,
-    x87_overflow,
-    x87_underflow,
-)
+from tracer.machine.hazards import CLEARED_BY_COMPARES, is_checked, is_idle, is_misaligned, operand_fails
 from tracer.machine.landmarks import is_at_mark
 from tracer.machine.recorder import open_step
 from tracer.machine.stand_ins import run_test
 from tracer.machine.translation import note_signal
 from tracer.machine.triggers import count_hits
+from tracer.machine.x87_exceptions import note_x87_exceptions, pending_x87_exceptions
+from tracer.machine.x87_stack import x87_empty_needs, x87_filled, x87_overflow, x87_underflow
 from tracer.process import Cause
-from tracer.trace.tables import REPEAT
+from tracer.trace.tables import NEXT, REPEAT
 
 _SIGBUS, _SIGSEGV = int(SIGBUS), int(SIGSEGV)
 _BAD_SEGMENT, _MISALIGNED = int(Cause.BAD_SEGMENT), int(Cause.MISALIGNED_ACCESS)
+_SIGFPE, _FLOATING_POINT = int(SIGFPE), int(Cause.FLOATING_POINT_EXCEPTION)
 
 
 @inlined
@@ -42,7 +38,48 @@ def _check_x87(cpu: Record, decoded: Record) -> None:
         x87_overflow(cpu)
         stop(cpu, state.RESUME, decoded.address + decoded.size)
     elif decoded.x87_full & ~filled:
-        x87_underflow(cpu, decoded.x87_full & ~filled)
+        x87_underflow(cpu, decoded, decoded.x87_full & ~filled)
+        cpu.limit = cpu.thread.steps  # stop after this step, for the repair
+
+
+@inlined
+def _end(cpu: Record, by: int, address: int) -> None:
+    cpu.ending.by = by
+    stop(cpu, state.RESUME, address)
+
+
+@compiled
+def _stops_for_x87_exception(cpu: Record, decoded: Record) -> bool:
+    if not (cpu.thread.strict & state.FOLLOWS_X87 and decoded.x87_operation):
+        return False
+    certain, doubtful = pending_x87_exceptions(cpu) if decoded.x87_operation >= QUIET else (0, 0)
+    if certain and not cpu.thread.kernel.caught >> _SIGFPE & 1:
+        _raise(cpu, _SIGFPE, _FLOATING_POINT, decoded.address)
+    elif certain or doubtful:  # a handler would see flags that the emulator does not have
+        _end(cpu, state.BY_UNMASKED_X87, decoded.address)
+    elif note_x87_exceptions(cpu, decoded):
+        stop(cpu, state.RESUME, decoded.address + decoded.size)
+    else:
+        return False
+    return True
+
+
+@compiled
+def _stops_for_operand(cpu: Record, decoded: Record) -> bool:
+    if not (is_checked(decoded) and operand_fails(cpu, decoded)):
+        return False
+    if decoded.hazard == COMPARES:
+        cpu.repair.cleared_flags, cpu.limit = CLEARED_BY_COMPARES, cpu.thread.steps
+        return False
+    if decoded.hazard == ALIGNED:
+        _raise(cpu, _SIGSEGV, _MISALIGNED, decoded.address)
+    elif decoded.hazard != MASKING:
+        stop(cpu, state.EMULATE, decoded.address)
+    elif cpu.thread.strict & state.FOLLOWS_X87:
+        return False
+    else:
+        _end(cpu, state.BY_UNMASKED_X87, decoded.address)
+    return True
 
 
 @compiled
@@ -56,8 +93,8 @@ def _check(cpu: Record, index: int, idle: bool) -> None:
         _raise(cpu, decoded.signal, decoded.cause, address)
     elif decoded.segments & thread.null_segments and not idle:
         _raise(cpu, _SIGSEGV, _BAD_SEGMENT, address)
-    elif hazard == ALIGNED and operand_fails(cpu, decoded):
-        _raise(cpu, _SIGSEGV, _MISALIGNED, address)
+    elif _stops_for_x87_exception(cpu, decoded) or _stops_for_operand(cpu, decoded):
+        return
     elif thread.strict & AC and not idle and is_misaligned(cpu, decoded):
         _raise(cpu, _SIGBUS, _MISALIGNED, address)
     elif hazard in (EMULATED, CALLS_KERNEL):
@@ -66,9 +103,8 @@ def _check(cpu: Record, index: int, idle: bool) -> None:
         stop(cpu, state.RESUME, address + decoded.size)
     elif hazard == TESTS:
         stop(cpu, state.RESUME if run_test(cpu, decoded) else state.RAISED, address + decoded.size)
-    elif hazard == DETECTS or (hazard == MASKING and operand_fails(cpu, decoded)):
-        cpu.ending.by = state.BY_DETECTION if hazard == DETECTS else state.BY_UNMASKED_X87
-        stop(cpu, state.RESUME, address)
+    elif hazard == DETECTS:
+        _end(cpu, state.BY_DETECTION, address)
     elif decoded.x87_full or x87_empty_needs(decoded):
         _check_x87(cpu, decoded)
 
@@ -99,8 +135,8 @@ def enter_instruction(cpu: Record, address: int) -> None:
     thread, index = cpu.thread, find_decoded(cpu, address)
     decoded = cpu.decoded[index]
     idle = is_idle(cpu, decoded)
-    if idle and thread.last_pc == address:
-        return  # the emulator comes back once more after the last iteration, only to leave
+    if thread.last_pc == address and (idle or (decoded.flow == NEXT and thread.steps != cpu.entered_at)):
+        return  # the emulator comes back after a last iteration, and starts a store into its own block afresh
     is_special = decoded.entry < 0 or decoded.flow == REPEAT or decoded.landmark or address == cpu.tick_address
     if thread.steps >= cpu.limit or is_special or cpu.watching:
         reason = _reason_to_wait(cpu, index, address, idle)

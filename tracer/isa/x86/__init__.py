@@ -28,6 +28,7 @@ class X86:
     stack_word, flags_word, count_word, pc_word = reg.SP, reg.FLAGS, reg.CX, reg.PC
     result_word = number_word = reg.AX
     status_flags = reg.STATUS_FLAGS
+    exception_register = "mxcsr"
     control_words: tuple[int, ...] = (
         reg.FS_BASE,
         reg.GS_BASE,
@@ -102,5 +103,5 @@ class X86:
     def fields(self, encoding: bytes) -> list[str]:
         return fields(self._bits, encoding)
 
-    def emulate(self, encoding: bytes, address: int, processor: Processor) -> None:
-        Emulation(decode(self._bits, encoding, address), self._bits, processor).run()
+    def emulate(self, encoding: bytes, address: int, processor: Processor) -> int:
+        return Emulation(decode(self._bits, encoding, address), self._bits, processor).run()

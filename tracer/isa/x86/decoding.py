@@ -4,9 +4,11 @@ import re
 from types import ModuleType
 
 import iced_x86 as iced
-from iced_x86 import Instruction
+from iced_x86 import Instruction, OpAccess
 
 INFO = iced.InstructionInfoFactory()
+READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
+WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 
 
 def _names(constants: ModuleType) -> dict[int, str]:
@@ -41,6 +43,10 @@ def explicit_registers(instruction: Instruction) -> list[str]:
         for n in range(instruction.op_count)
         if instruction.op_kind(n) == iced.OpKind.REGISTER
     ]
+
+
+def uses_mmx(instruction: Instruction) -> bool:
+    return any(name.startswith("mm") for name in explicit_registers(instruction))
 
 
 def is_repeated(instruction: Instruction) -> bool:

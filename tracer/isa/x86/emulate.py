@@ -1,6 +1,8 @@
 """The instructions that we run ourselves, because the emulator refuses them, gets them wrong, or asks the host."""
 
 import hashlib
+import math
+import struct
 from collections.abc import Callable
 from signal import SIGSEGV
 
@@ -10,12 +12,16 @@ from iced_x86 import Instruction, OpKind
 from tracer.isa.base import Processor, Trap, Unsupported
 from tracer.isa.x86 import registers as reg
 from tracer.isa.x86.decoding import INFO, MNEMONICS, REGISTER_NAMES, address_size, features
+from tracer.isa.x86.emulate_x87 import X87
 from tracer.isa.x86.screen import is_far
 from tracer.process import Cause
 
 _USER_DESCRIPTOR = 0xF << 44  # present, ring 3, and no system segment
 _CODE, _WRITABLE = 1 << 43, 1 << 41
-_MXCSR_MASKS, _MXCSR_BITS = 0x1F80, 0xFFFF
+_BASELINE = {"x64", "fpu", "fpu287", "fpu387", "mmx", "sse", "sse2", "sse3", "ssse3", "sse4_1", "sse4_2"}
+# What Linux answers where the processor keeps these from ring 3 (UMIP).
+_MACHINE_WORDS = {"sldt": 0, "str": 0x40, "smsw": 0x80050033}
+_TABLE_BASES = {"sgdt": -0x20000, "sidt": -0x10000}
 UNMASKED = "unmasked floating-point exceptions: leave them masked (no feenableexcept)"
 
 
@@ -26,9 +32,12 @@ class Emulation:
         self._instruction, self._bits, self._cpu = instruction, bits, processor
         self._mnemonic = MNEMONICS[instruction.mnemonic]
         self._sp = "rsp" if bits == 64 else "esp"
+        self._next = instruction.next_ip
 
-    def run(self) -> None:
+    def run(self) -> int:
+        """Returns the next instruction's address."""
         self._handler()()
+        return self._next
 
     def _handler(self) -> Callable[[], object]:
         mnemonic = self._mnemonic
@@ -43,7 +52,16 @@ class Emulation:
             ("pop",): self._pop,
             ("into",): self._overflow_trap,
             ("lds", "les", "lss", "lfs", "lgs"): self._load_far_pointer,
+            ("ret",): self._return,
             ("ldmxcsr",): self._load_mxcsr,
+            ("fxrstor", "fxrstor64"): self._refuse_saved_state,
+            ("fisttp",): lambda: self._store_and_pop(X87(self._cpu).truncated(self._size(0))),
+            ("fbstp",): lambda: self._store_and_pop(X87(self._cpu).decimal()),
+            ("fprem", "fprem1"): lambda: X87(self._cpu).remainder(mnemonic == "fprem1"),
+            ("fyl2x",): lambda: X87(self._cpu).logarithm(),
+            ("cmpps", "cmppd", "cmpss", "cmpsd"): self._compare_floats,
+            tuple(_MACHINE_WORDS): lambda: self._write(0, _MACHINE_WORDS[mnemonic]),
+            tuple(_TABLE_BASES): lambda: self._write(0, _TABLE_BASES[mnemonic] << 16),
             ("lar", "lsl", "verr", "verw"): self._inspect_selector,
             ("clflush", "clflushopt", "clwb"): lambda: self._load(self._address(), 1),
         }
@@ -55,8 +73,8 @@ class Emulation:
         if instruction.encoding != iced.EncodingKind.LEGACY and not may_skip_memory:
             for used in INFO.info(instruction).used_memory():  # a bad address ends the run, whatever it would compute
                 self._load(self._address(), iced.MemorySizeExt.size(used.memory_size))
-        names = "+".join(sorted(features(instruction))).upper()
-        advice = "" if names.startswith("INTEL") else f" ({names}): build for -march=x86-64-v2 or older"
+        newer = "+".join(sorted(name for name in features(instruction) - _BASELINE if not name.startswith("intel")))
+        advice = f" ({newer.upper()}): build for -march=x86-64-v2 or older" if newer else " in this form: use another"
         raise Unsupported(f"the instruction `{self._mnemonic}`{advice}")
 
     def _address(self) -> int:
@@ -144,6 +162,26 @@ class Emulation:
         self._write(0, self._load(self._cpu.register(self._sp), self._instruction.stack_pointer_increment))
         self._move_stack()
 
+    def _return(self) -> None:
+        size = self._instruction.stack_pointer_increment - self._instruction.immediate16
+        self._next = self._load(self._cpu.register(self._sp), size)
+        self._move_stack()
+
+    def _store_and_pop(self, value: int) -> None:
+        self._write(0, value)
+        X87(self._cpu).pop()
+
+    def _compare_floats(self) -> None:
+        """Processors ignore the predicate's upper bits, which the emulator refuses."""
+        number = struct.Struct("<f" if self._mnemonic.endswith("s") else "<d")
+        first, second = (self._read(operand).to_bytes(16, "little") for operand in (0, 1))
+        result, predicate = bytearray(first), self._instruction.immediate8
+        for offset in range(0, 16 if self._mnemonic.startswith("cmpp") else 1, number.size):
+            [a], [b] = number.unpack_from(first, offset), number.unpack_from(second, offset)
+            holds = (a == b, a < b, a <= b, math.isnan(a) or math.isnan(b))[predicate & 3] != bool(predicate & 4)
+            result[offset : offset + number.size] = bytes([0xFF * holds]) * number.size
+        self._write(0, int.from_bytes(result, "little"))
+
     def _overflow_trap(self) -> None:
         if self._cpu.register("flags") & reg.OF:
             raise Trap(SIGSEGV, Cause.SOFTWARE_INTERRUPT)
@@ -171,13 +209,20 @@ class Emulation:
             raise Trap(SIGSEGV, Cause.BAD_SEGMENT)
         raise Unsupported("a far jump, call or return")
 
-    def _load_mxcsr(self) -> None:
-        value = self._read(0)
-        if value & ~_MXCSR_BITS:
+    def _checked_mxcsr(self, value: int) -> int:
+        if value & ~reg.MXCSR_BITS:
             raise Trap(SIGSEGV, Cause.PRIVILEGED_INSTRUCTION)
-        if value & _MXCSR_MASKS != _MXCSR_MASKS:
-            raise Unsupported(UNMASKED)
-        self._cpu.set_register("mxcsr", value)
+        return value
+
+    def _load_mxcsr(self) -> None:
+        self._cpu.set_register("mxcsr", self._checked_mxcsr(self._read(0)))
+
+    def _refuse_saved_state(self) -> None:
+        """The emulator runs those that are aligned and mask every exception."""
+        if self._address() % 16:
+            raise Trap(SIGSEGV, Cause.MISALIGNED_ACCESS)
+        self._checked_mxcsr(self._read(0) >> 8 * reg.FXSAVE_MXCSR_OFFSET & 0xFFFFFFFF)
+        raise Unsupported(UNMASKED)
 
     def _inspect_selector(self) -> None:
         if self._cpu.descriptor(self._read(self._instruction.op_count - 1) & 0xFFFF):

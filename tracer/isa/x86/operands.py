@@ -10,11 +10,13 @@ from tracer.isa.x86 import registers as reg
 from tracer.isa.x86.decoding import (
     INFO,
     MNEMONICS,
+    READS,
     REGISTER_NAMES,
     address_size,
     explicit_registers,
     is_repeated,
     is_x87,
+    uses_mmx,
 )
 from tracer.isa.x86.screen import SYSTEM_CALL_VECTOR
 from tracer.trace.tables import FROM_LAST, FROM_SOURCE, FROM_STRIDE, MEMORY, REGISTER, STACKED, ZERO_WORD
@@ -25,7 +27,6 @@ _FLAG_BITS = {
 }
 _CONDITION_BITS = {RflagsBits.C0: 1 << 8, RflagsBits.C1: 1 << 9, RflagsBits.C2: 1 << 10, RflagsBits.C3: 1 << 14}
 _SEGMENT_BASES = {"fs": reg.FS_BASE, "gs": reg.GS_BASE}
-_READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _WRITES = (OpAccess.WRITE, OpAccess.READ_WRITE)
 _MAY_WRITE = (OpAccess.COND_WRITE, OpAccess.READ_COND_WRITE)
 _SHIFTS = {"shl", "sal", "shr", "sar", "rol", "ror", "rcl", "rcr", "shld", "shrd"}
@@ -66,7 +67,7 @@ class Operand:
     def use(self, access: int, conditions_hold: bool = False) -> None:
         whole = _mask(self.register.size)
         self.conditional |= access in _MAY_WRITE and not conditions_hold
-        self.reads |= whole if access in _READS or self.conditional else 0
+        self.reads |= whole if access in READS or self.conditional else 0
         self.writes |= whole if access in _WRITES or access in _MAY_WRITE else 0
 
     def lanes(self, number: int = 0) -> list[Lane]:
@@ -171,13 +172,13 @@ class Operands:
 
     def _add_registers(self, info: iced.InstructionInfo) -> None:
         used = [(REGISTER_NAMES[register.register], register.access) for register in info.used_registers()]
-        read = {name for name, access in used if access in _READS}
+        read = {name for name, access in used if access in READS}
         addresses = [operand.memory for operand in self._memory if operand.memory]
         address_words = {word for address in addresses for word in (address.base, address.index, address.segment)}
         for name, access in used:
-            if name in reg.SEGMENTS and name not in self._explicit and access in _READS:
+            if name in reg.SEGMENTS and name not in self._explicit and access in READS:
                 continue
-            if narrow := access not in _READS and self._narrow_name(name, read):
+            if narrow := access not in READS and self._narrow_name(name, read):
                 self._register(narrow, access).clears = True
             elif name in self._named or name.startswith("st"):
                 self._register(name, access)
@@ -223,7 +224,7 @@ class Operands:
             self._add_saved_state()
         elif is_x87(self._instruction):
             self._add_x87()
-        elif mnemonic == "emms" or any(name.startswith("mm") for name in self._explicit):
+        elif mnemonic == "emms" or uses_mmx(self._instruction):
             self._add_bookkeeping("fpsw", "fptag")
         elif mnemonic in ("ldmxcsr", "stmxcsr"):
             self._register("mxcsr", OpAccess.WRITE if mnemonic == "ldmxcsr" else OpAccess.READ)

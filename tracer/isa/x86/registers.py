@@ -12,6 +12,8 @@ CF, PF, AF, ZF, SF, TF, IF, DF, OF = (1 << bit for bit in (0, 2, 4, 6, 7, 8, 9, 
 NT, AC, ID = 1 << 14, 1 << 18, 1 << 21
 STATUS_FLAGS = CF | PF | AF | ZF | SF | OF
 USER_FLAGS = STATUS_FLAGS | TF | DF | NT | AC | ID
+X87_MASKS, MXCSR_MASKS, MXCSR_BITS = 0x3F, 0x1F80, 0xFFFF
+FXSAVE_MXCSR_OFFSET = 24
 
 _LEGACY = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"]
 

@@ -3,7 +3,7 @@
 from signal import SIGILL, SIGSEGV, SIGTRAP
 
 import iced_x86 as iced
-from iced_x86 import FlowControl, Instruction, OpAccess
+from iced_x86 import FlowControl, Instruction
 
 from tracer.isa import base
 from tracer.isa.base import Screening
@@ -11,13 +11,14 @@ from tracer.isa.x86.decoding import (
     INFO,
     MNEMONICS,
     REGISTER_NAMES,
+    WRITES,
     address_size,
-    explicit_registers,
     features,
     is_repeated,
-    is_x87,
+    uses_mmx,
 )
 from tracer.isa.x86.registers import SEGMENTS
+from tracer.isa.x86.x87 import x87_use
 from tracer.process import Cause
 from tracer.trace import tables
 
@@ -35,17 +36,27 @@ _ABSENT_FEATURES = (
     *("rtm", "hle", "sgx", "oss", "pconfig", "uintr", "tdx", "sev", "monitor", "smap", "sep", "amx", "kl", "aeskle"),
     *("wide_kl", "fred", "lkgs", "hreset", "ptwrite", "rmpquery"),
 )
-_INVALID = {"invalid", "ud0", "ud1", "ud2", "incsspd", "incsspq", "rstorssp", "saveprevssp", "wrssd", "wrssq"}
+_INVALID = {
+    *("invalid", "ud0", "ud1", "ud2", "incsspd", "incsspq", "rstorssp", "saveprevssp", "wrssd", "wrssq", "wrussd"),
+    *("wrussq", "setssbsy", "clrssbsy"),
+}
 _IO = {"in", "out", "insb", "insw", "insd", "outsb", "outsw", "outsd"}
 _EMULATED = {
     *("pushf", "pushfd", "pushfq", "popf", "popfd", "popfq", "into", "int", "lds", "les", "lss", "lfs", "lgs", "retf"),
     *("iret", "iretd", "iretq", "lar", "lsl", "verr", "verw", "sgdt", "sidt", "sldt", "str", "smsw"),
-    "ldmxcsr",
+    *("ldmxcsr", "fprem", "fprem1", "fbstp"),
 }
 _HINTS = ("reservednop", "prefetch", "rdssp", "cldemote")
 _SECOND_TESTS = {code for name, code in vars(iced.Code).items() if name.startswith("TEST_") and name.endswith("R1")}
 _UNALIGNED = {"movups", "movupd", "movdqu", "lddqu", "maskmovdqu"}
-_X87_REWRITES = {"fninit", "finit", "fnsave", "frstor", "fldenv", "ffree", "ffreep", "fincstp", "fdecstp"}
+_CHECKS = {
+    **dict.fromkeys(("fldcw", "fldenv", "frstor"), base.MASKING),
+    **dict.fromkeys(("fxrstor", "fxrstor64"), base.RESTORES),
+    **dict.fromkeys(("bt", "bts", "btr", "btc"), base.KEEPS_FLAGS),
+    **dict.fromkeys(("fcomi", "fcomip", "fucomi", "fucomip"), base.COMPARES),
+    "fisttp": base.TRUNCATES,
+    "fyl2x": base.LOGARITHM,
+}
 _FLOWS = {
     FlowControl.CONDITIONAL_BRANCH: tables.BRANCH,
     FlowControl.UNCONDITIONAL_BRANCH: tables.JUMP,
@@ -55,7 +66,6 @@ _FLOWS = {
     FlowControl.RETURN: tables.RETURN,
 }
 _SEGMENT_BITS = {"ds": base.DS, "es": base.ES, "fs": base.FS, "gs": base.GS, "ss": base.SS}
-_WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 
 INVALID = Screening(hazard=base.RAISES, signal=SIGILL, cause=Cause.INVALID_ENCODING)
 
@@ -92,6 +102,22 @@ def _fixed_end(instruction: Instruction, bits: int) -> Screening | None:
     return None
 
 
+def _pops_much(instruction: Instruction) -> bool:
+    """The emulator takes the count of a RET for a signed number."""
+    return instruction.mnemonic == iced.Mnemonic.RET and instruction.stack_pointer_increment > 0x8000
+
+
+def _is_mistranslated(instruction: Instruction) -> bool:
+    """A rare form of an instruction whose other forms the emulator gets right."""
+    mnemonic = MNEMONICS[instruction.mnemonic]
+    if mnemonic in ("loope", "loopne"):
+        return instruction.has_rep_prefix or instruction.has_repne_prefix  # the vendors differ
+    if mnemonic in ("cvtpi2pd", "cvtpi2ps"):
+        return not uses_mmx(instruction)
+    enters_mmx_late = uses_mmx(instruction) and "ssse3" in features(instruction)
+    return enters_mmx_late or instruction.code == iced.Code.ENTERW_IMM16_IMM8 or _pops_much(instruction)
+
+
 def _hazard(instruction: Instruction) -> int:
     mnemonic = MNEMONICS[instruction.mnemonic]
     if mnemonic.startswith(_HINTS):
@@ -100,27 +126,15 @@ def _hazard(instruction: Instruction) -> int:
         return base.TESTS
     loads_segment = mnemonic in ("mov", "pop") and REGISTER_NAMES[instruction.op0_register] in SEGMENTS
     sound = instruction.encoding == iced.EncodingKind.LEGACY and features(instruction) <= _SOUND_FEATURES
-    if mnemonic in _EMULATED or loads_segment or is_far(instruction) or not sound:
+    if mnemonic in _EMULATED or loads_segment or is_far(instruction) or not sound or _is_mistranslated(instruction):
         return base.EMULATED
-    if mnemonic == "fldcw":
-        return base.MASKING
+    if mnemonic in _CHECKS:
+        return _CHECKS[mnemonic]
     if any(instruction.op_kind(n) == iced.OpKind.MEMORY for n in range(instruction.op_count)):
         wide = iced.MemorySizeExt.size(instruction.memory_size) in (16, 512)
         if wide and mnemonic not in _UNALIGNED and not mnemonic.startswith(("pcmpistr", "pcmpestr")):
             return base.ALIGNED
     return base.PLAIN
-
-
-def _x87_stack(instruction: Instruction, info: iced.InstructionInfo) -> tuple[int, int]:
-    mnemonic = MNEMONICS[instruction.mnemonic]
-    uses_mmx = any(name.startswith("mm") for name in explicit_registers(instruction))
-    if mnemonic in _X87_REWRITES or mnemonic.startswith(("fxrstor", "emms")) or uses_mmx:
-        return 0, base.X87_UNKNOWN
-    if not is_x87(instruction) or mnemonic == "fxam":
-        return 0, 0
-    names = {REGISTER_NAMES[used.register] for used in info.used_registers()}
-    full = sum(1 << depth for depth in range(8) if f"st{depth}" in names)
-    return full, -instruction.fpu_stack_increment_info().increment
 
 
 class Screener:
@@ -139,7 +153,8 @@ class Screener:
             i.op0_register,
             i.op1_register,
             i.memory_segment,
-            is_repeated(i),
+            i.has_rep_prefix or i.has_repne_prefix,
+            _pops_much(i),
             vector,
         )
         if form not in self._screenings:
@@ -149,11 +164,10 @@ class Screener:
     def _screen(self, instruction: Instruction) -> Screening:
         info = INFO.info(instruction)
         memory = [(REGISTER_NAMES[used.segment], used) for used in info.used_memory()]
-        if self._bits == 32 and any(segment == "cs" and used.access in _WRITES for segment, used in memory):
+        if self._bits == 32 and any(segment == "cs" and used.access in WRITES for segment, used in memory):
             return _raises(SIGSEGV, Cause.BAD_SEGMENT)
         segments = sum({_SEGMENT_BITS.get(segment, base.DS * (self._bits == 64)) for segment, _ in memory})
         if is_repeated(instruction):
             return Screening(tables.REPEAT, segments=segments, count_size=address_size(memory[0][1]))
-        full, pushes = _x87_stack(instruction, info)
         flow = _FLOWS.get(instruction.flow_control, tables.NEXT)
-        return Screening(flow, _hazard(instruction), segments=segments, x87_full=full, x87_pushes=pushes)
+        return Screening(flow, _hazard(instruction), segments=segments, **x87_use(instruction, info)._asdict())
