@@ -1,6 +1,6 @@
 """The golden run, and the questions that faults ask of it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.decode import PackedChunk, expand
 from tracer.trace.file import Trace
 from tracer.trace.summary import Scope
-from tracer.trace.tables import NEXT, Array, Chunk, Code
+from tracer.trace.tables import BRANCH, NEXT, Array, Chunk, Code
 
 _LEAST_HANG_STEPS, _HANG_FACTOR = 100_000, 10
 _SPARE_MEMORY = 640 << 20
@@ -60,6 +60,7 @@ class Golden:
         self.trace, self.steps, self.simulator = trace, summary.steps, simulator
         self.isa, self.program = isa_named(summary.launch.isa), Program.of(trace)
         self._contents = cache(lambda path: trace.file(path).data or b"")
+        self.instruction = cache(self._instruction)
         self._latest: tuple[int, Array] = -1, np.empty(0)  # a chunk and its column
 
     @cached_property
@@ -164,6 +165,21 @@ class Golden:
         return self._profile[0]
 
     @cached_property
+    def branch_ways(self) -> tuple[Array, Array]:
+        """For each INSTRUCTION that is a conditional branch: whether it was ever taken, and whether ever not."""
+        instructions, addresses = self.trace.code.instructions, self.addresses
+        is_branch, following = instructions["flow"] == BRANCH, addresses + instructions["size"]
+        taken, not_taken = np.zeros((2, len(addresses)), bool)
+        previous = np.zeros(0, np.int32)
+        for _, column in self.columns():
+            steps = np.concatenate([previous, column])
+            at = np.flatnonzero(is_branch[steps[:-1]])
+            fell_through = addresses[steps[at + 1]] == following[steps[at]]
+            not_taken[steps[at[fell_through]]] = taken[steps[at[~fell_through]]] = True
+            previous = column[-1:]
+        return taken, not_taken
+
+    @cached_property
     def executed(self) -> dict[int, Execution]:
         """The first execution of each address."""
         counts, first_steps = self._profile
@@ -172,7 +188,7 @@ class Golden:
         executions = map(Execution, first_steps[entries].tolist(), entries.tolist())
         return dict(zip(self.addresses[entries].tolist(), executions, strict=True))
 
-    def instruction(self, entry: int) -> Instruction:
+    def _instruction(self, entry: int) -> Instruction:
         row = self.trace.code.instructions[entry]
         return Instruction(int(row["address"]), row["encoding"][: row["size"]].tobytes())
 
@@ -259,9 +275,21 @@ class Golden:
 
     def holders(self, address: int) -> list[Execution]:
         """The first execution of each instruction that has this byte in its encoding."""
-        sizes = self.trace.code.instructions["size"]
         near = ((back, self.executed.get(address - back)) for back in range(LONGEST_INSTRUCTION))
-        return [execution for back, execution in near if execution and back < sizes[execution.entry]]
+        return [one for back, one in near if one and back < len(self.instruction(one.entry).encoding)]
+
+    def is_rewritten(self, address: int) -> bool:
+        """Whether more than one encoding ran at an address."""
+        return address in self._rewritten
+
+    @cached_property
+    def _rewritten(self) -> set[int]:
+        ran = {self.instruction(entry) for entry in np.flatnonzero(self.counts).tolist()}
+        return {address for address, count in Counter(one.address for one in ran).items() if count > 1}
+
+    def does_the_same(self, entry: int, changed: bytes) -> bool:
+        """Whether each execution of an instruction would do the same with another encoding of its length."""
+        return self.isa.same_meaning(self.instruction(entry).encoding, changed, bool(self.branch_ways[0][entry]))
 
     @cached_property
     def code_reads(self) -> CodeReads:

@@ -57,8 +57,10 @@ class Encoding(Fault):
             return Lowered(changes, trigger and trigger.step, address, transient=True, is_code=True, effect=effect)
         places = [change.lane.displacement for change in changes]
         activation = min((step for place in places if (step := golden.first_use(place)) is not None), default=None)
-        shared = any(len(golden.holders(place)) > 1 or golden.code_reads.first(place) is not None for place in places)
-        harmless = not shared and trigger is not None and golden.isa.same_meaning(instruction.encoding, changed)
+        shared = golden.is_rewritten(address) or any(
+            len(golden.holders(place)) > 1 or golden.code_reads.first(place) is not None for place in places
+        )
+        harmless = not shared and trigger is not None and golden.does_the_same(trigger.entry, changed)
         return Lowered(
             changes, activation, address, is_code=True, permanent=True, shared=shared, harmless=harmless, effect=effect
         )

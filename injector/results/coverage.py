@@ -4,8 +4,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tracer.trace.tables import BRANCH
-
 if TYPE_CHECKING:
     from injector.golden import Golden
     from tracer.binary.program import Selection
@@ -30,18 +28,8 @@ class Coverage(NamedTuple):
 
 
 def _branches(golden: "Golden", selection: "Selection") -> list[Branch]:
-    instructions, addresses = golden.trace.code.instructions, golden.addresses
-    is_branch = (instructions["flow"] == BRANCH) & selection.contains(addresses)
-    following = addresses + instructions["size"]
-    taken, not_taken = np.zeros((2, len(addresses)), bool)
-    previous = np.zeros(0, np.int32)
-    for _, column in golden.columns():
-        steps = np.concatenate([previous, column])
-        at = np.flatnonzero(is_branch[steps[:-1]])
-        fell_through = addresses[steps[at + 1]] == following[steps[at]]
-        not_taken[steps[at[fell_through]]] = taken[steps[at[~fell_through]]] = True
-        previous = column[-1:]
-    ran = {int(addresses[n]): n for n in np.flatnonzero(taken | not_taken)}
+    addresses, (taken, not_taken) = golden.addresses, golden.branch_ways
+    ran = {int(addresses[n]): n for n in np.flatnonzero((taken | not_taken) & selection.contains(addresses))}
     return [
         Branch(address, golden.program.place(address), bool(taken[n]), bool(not_taken[n])) for address, n in ran.items()
     ]

@@ -60,7 +60,9 @@ class EncodingSpace:
             changed = (int.from_bytes(encoding, "little") ^ 1 << bit).to_bytes(len(encoding), "little")
             targets.append(target(number, alignment_of(golden, instruction, changed), fields[bit]))
             harmless.append(
-                self._prunes and not bytes_[byte].lowered[0].shared and golden.isa.same_meaning(encoding, changed)
+                self._prunes
+                and not bytes_[byte].lowered[0].shared
+                and golden.does_the_same(self._sites[number].entry, changed)
             )
         runs["position"], runs["target"], runs["hit"], runs["bit"] = positions, targets, NOT_APPLICABLE, bits
         runs["activation"] = np.array([trial.activation for trial in bytes_])[byte_of]

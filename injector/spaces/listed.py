@@ -1,6 +1,8 @@
-"""The trials of a fault file."""
+"""Trials that are listed one by one, as in a fault file."""
 
+import re
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +16,15 @@ from injector.results.writer import RUN, Target
 from injector.spaces.base import NOT_APPLICABLE, Shard, TargetId, target_at
 from injector.spaces.encoding import alignment_of
 from injector.trials import Trial, lower
-from tracer.compiled import Array
 from tracer.machine.state import INTERVENTION
+from tracer.trace.tables import Array
+
+_BIT = re.compile(r",bit=\d+(?=[^\"]*$)")
 
 
-class _Listed(NamedTuple):
+class Listed(NamedTuple):
+    """A lowered trial, kept small."""
+
     text: str
     target: Target
     start: int
@@ -26,14 +32,34 @@ class _Listed(NamedTuple):
     harmless: bool
     bit: int
     changes: bytes  # INTERVENTION
+    shift: int = 0  # of the bit that it flips
+
+    def shifted(self, by: int) -> "Listed":
+        """The same flip of one bit, some bits higher in the same word."""
+        if not by:
+            return self
+        text = _BIT.sub(f",bit={self.bit + by}", self.text)
+        return Listed(text, self.target, self.start, self.activation, self.harmless, self.bit + by, self.changes, by)
 
 
-def _bit(trial: Trial) -> int:
-    return trial.faults[0].bit if len(trial.faults) == 1 and trial.faults[0].bit is not None else NOT_APPLICABLE
+def shard_of(listed: Sequence[Listed], positions: Array, target_id: TargetId, prunes: bool) -> Shard:
+    runs, target_id = np.zeros(len(listed), RUN), cache(target_id)
+    runs["position"], runs["target"] = positions, [target_id(one.target) for one in listed]
+    runs["activation"] = [NOT_APPLICABLE if one.activation is None else one.activation for one in listed]
+    runs["hit"], runs["bit"] = NOT_APPLICABLE, [one.bit for one in listed]
+    needed = np.array([one.activation is not None and not (prunes and one.harmless) for one in listed])
+    to_run = [one for one, is_needed in zip(listed, needed, strict=True) if is_needed]
+    trials = np.zeros(len(to_run), TRIAL)
+    trials["start"] = [one.start for one in to_run]
+    trials["count"] = [len(one.changes) // INTERVENTION.itemsize for one in to_run]
+    trials["first"] = np.cumsum(trials["count"]) - trials["count"]
+    changes = np.frombuffer(bytearray().join(one.changes for one in to_run), INTERVENTION)
+    changes["flip"] <<= np.array([one.shift for one in to_run], np.int64).repeat(trials["count"])
+    return Shard(runs, needed, Batch(trials, changes), [one.text for one in listed])
 
 
 class ListedSpace:
-    """Trials that the user lists. All are checked before any runs."""
+    """All are checked before any runs."""
 
     shard_factor = 1
 
@@ -41,18 +67,15 @@ class ListedSpace:
         self, golden: Golden, trials: Sequence[tuple[Fault, ...]], labels: Sequence[str], prunes: bool
     ) -> None:
         self._golden, self._prunes, self.size = golden, prunes, len(trials)
-        self._trials = [
-            _Listed(
-                str(trial),
-                self._target(trial),
-                trial.start,
-                trial.activation,
-                trial.is_harmless,
-                _bit(trial),
-                interventions(trial.rows).tobytes(),
-            )
-            for trial in lower(golden, trials, labels)
-        ]
+        self._target_at = cache(lambda model, instruction, operand: target_at(golden, model, instruction, operand))
+        self.trials = list(map(self._listed, lower(golden, trials, labels)))
+
+    def _listed(self, trial: Trial) -> Listed:
+        bit = trial.faults[0].bit if len(trial.faults) == 1 else None
+        return Listed(
+            str(trial), self._target(trial), trial.start, trial.activation, trial.is_harmless,
+            NOT_APPLICABLE if bit is None else bit, interventions(trial.rows).tobytes(),
+        )  # fmt: skip
 
     def _target(self, trial: Trial) -> Target:
         """That of the fault that takes effect first."""
@@ -60,29 +83,11 @@ class ListedSpace:
         first = [lowered.activation for lowered in trial.lowered].index(trial.activation)
         fault, lowered = trial.faults[first], trial.lowered[first]
         instruction = None if lowered.site is None else golden.instruction_at(lowered.site)
-        target = target_at(golden, "+".join(sorted({one.model for one in trial.faults})), instruction, lowered.operand)
+        target = self._target_at("+".join(sorted({one.model for one in trial.faults})), instruction, lowered.operand)
         if isinstance(fault, Encoding) and instruction:
             field = "" if fault.bit is None else golden.isa.fields(instruction.encoding)[fault.bit]
             return target._replace(alignment=alignment_of(golden, instruction, fault.changed(instruction)), field=field)
         return target
 
     def shard(self, positions: Array, target_id: TargetId) -> Shard:
-        listed = [self._trials[position] for position in positions.tolist()]
-        runs = np.zeros(len(listed), RUN)
-        runs["position"], runs["target"], runs["hit"] = (
-            positions,
-            [target_id(one.target) for one in listed],
-            NOT_APPLICABLE,
-        )
-        runs["activation"] = [NOT_APPLICABLE if one.activation is None else one.activation for one in listed]
-        runs["bit"] = [one.bit for one in listed]
-        needed = np.array([one.activation is not None and not (self._prunes and one.harmless) for one in listed])
-        to_run = [one for one, is_needed in zip(listed, needed, strict=True) if is_needed]
-        changes = np.frombuffer(b"".join(one.changes for one in to_run), INTERVENTION)
-        trials = np.zeros(len(to_run), TRIAL)
-        trials["start"], trials["count"] = (
-            [one.start for one in to_run],
-            [len(one.changes) // INTERVENTION.itemsize for one in to_run],
-        )
-        trials["first"] = np.cumsum(trials["count"]) - trials["count"]
-        return Shard(runs, needed, Batch(trials, changes), [one.text for one in listed])
+        return shard_of([self.trials[position] for position in positions.tolist()], positions, target_id, self._prunes)

@@ -12,7 +12,7 @@ from injector.faults import Fault, Var, parse_fault
 from injector.faults.var import ACCESSES
 from injector.golden import Golden
 from injector.spaces.base import Shard, TargetId
-from injector.spaces.listed import ListedSpace
+from injector.spaces.listed import ListedSpace, shard_of
 from tracer.binary.variables import Part, Probe
 from tracer.errors import BadInput
 
@@ -92,34 +92,44 @@ class VarSpace:
                     hits[leaf.name] += 1
                     yield Occasion(leaf, trigger, hits[leaf.name])
 
-    def _fault(self, position: int, number: int) -> Fault:
-        occasion, index = self._occasions[number], position - int(self._firsts[number])
+    def _locate(self, position: int, number: int) -> tuple[Fault, int | None]:
+        """A position's error type, and which of its bits where it stands for each."""
+        index = position - int(self._firsts[number])
         for error, every in self._errors:
-            if index < (count := _width(occasion.scalar) if every else 1):
-                key, value = ("bit", index) if every else error.corruption
-                chosen: dict[str, Any] = {"name": occasion.scalar.name, "hit": occasion.hit, "value": None, key: value}
-                return dataclasses.replace(occasion.trigger, hold=error.hold or occasion.trigger.hold, **chosen)
+            if index < (count := _width(self._occasions[number].scalar) if every else 1):
+                return error, index if every else None
             index -= count
         raise IndexError(position)
 
-    def _listed(self, positions: np.ndarray) -> ListedSpace:
-        numbers = self._firsts.searchsorted(positions, "right") - 1
-        faults = [
-            (self._fault(position, number),)
-            for position, number in zip(positions.tolist(), numbers.tolist(), strict=True)
-        ]
-        return ListedSpace(self._golden, faults, (), False)
+    def _fault(self, number: int, error: Fault, bit: int | None) -> Fault:
+        occasion, (key, value) = self._occasions[number], error.corruption if bit is None else ("bit", bit)
+        chosen: dict[str, Any] = {"name": occasion.scalar.name, "hit": occasion.hit, "value": None, key: value}
+        return dataclasses.replace(occasion.trigger, hold=error.hold or occasion.trigger.hold, **chosen)
 
     def _check(self) -> None:
         """Before anything runs: every error type must suit every type of scalar."""
         kinds = {(one.scalar.type.kind, one.scalar.bits, one.trigger): n for n, one in enumerate(self._occasions)}
-        if kinds:
-            self._listed(np.concatenate([np.arange(self._firsts[n], self._firsts[n + 1]) for n in kinds.values()]))
+        faults = [
+            (self._fault(n, error, 0 if every else None),) for n in kinds.values() for error, every in self._errors
+        ]
+        ListedSpace(self._golden, faults, (), False)
 
     def shard(self, positions: np.ndarray, target_id: TargetId) -> Shard:
-        shard = self._listed(positions).shard(np.arange(len(positions)), target_id)
-        shard.runs["position"] = positions
-        return shard
+        """Flips within one word of a scalar differ only in their bit, so only the lowest is lowered."""
+        numbers = self._firsts.searchsorted(positions, "right") - 1
+        firsts: dict[tuple[int, int, int | None], int] = {}
+        faults, wanted = [], []
+        for position, number in zip(positions.tolist(), numbers.tolist(), strict=True):
+            error, bit = self._locate(position, number)
+            lowest = (
+                None if bit is None else bit - bit % (64 if self._occasions[number].scalar.bit_offset % 8 == 0 else 1)
+            )
+            if (key := (number, id(error), lowest)) not in firsts:
+                firsts[key] = len(faults)
+                faults.append((self._fault(number, error, lowest),))
+            wanted.append((firsts[key], (bit or 0) - (lowest or 0)))
+        lowered = ListedSpace(self._golden, faults, (), False)
+        return shard_of([lowered.trials[index].shifted(by) for index, by in wanted], positions, target_id, False)
 
 
 def _width(scalar: Part) -> int:

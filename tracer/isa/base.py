@@ -134,8 +134,8 @@ class Isa(Protocol):
     def lanes(self, encoding: bytes, address: int, idle: bool = False) -> tuple[Lane, ...]:
         """`idle` asks for a repeated instruction with a count of zero."""
 
-    def same_meaning(self, first: bytes, second: bytes) -> bool:
-        """Whether two encodings of one length are the same instruction."""
+    def same_meaning(self, first: bytes, second: bytes, ever_taken: bool) -> bool:
+        """Whether two encodings of one length do the same. The target of a branch matters only if it is ever taken."""
 
     def fields(self, encoding: bytes) -> list[str]:
         """The field that each bit of an encoding belongs to."""

@@ -92,10 +92,14 @@ class X86:
             return tuple(lane._replace(writes=0, operand=0) for lane in lanes if lane.word == reg.CX)
         return lanes
 
-    def same_meaning(self, first: bytes, second: bytes) -> bool:
+    def same_meaning(self, first: bytes, second: bytes, ever_taken: bool) -> bool:
         one, other = decode(self._bits, first), decode(self._bits, second)
         if one.mnemonic != other.mnemonic or one.len != other.len or one.is_invalid:
             return False
+        if one.mnemonic == iced.Mnemonic.NOP:
+            return True
+        if one.is_jcc_short_or_near and one.code == other.code and one.near_branch_target != one.len and not ever_taken:
+            return True
         if other.memory_index == iced.Register.NONE:
             other.memory_index_scale = one.memory_index_scale
         return one == other
