@@ -118,7 +118,8 @@ class VarSpace:
         """Flips within one word of a scalar differ only in their bit, so only the lowest is lowered."""
         numbers = self._firsts.searchsorted(positions, "right") - 1
         firsts: dict[tuple[int, int, int | None], int] = {}
-        faults, wanted = [], []
+        faults: list[tuple[Fault, ...]] = []
+        wanted = []
         for position, number in zip(positions.tolist(), numbers.tolist(), strict=True):
             error, bit = self._locate(position, number)
             lowest = (
