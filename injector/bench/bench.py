@@ -1,6 +1,8 @@
 """A machine with the golden run's checkpoints, ready for batches of trials."""
 
 import ctypes
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from injector.criteria import Criteria, Judge
 from injector.golden import Golden
 from propagate.outcome import Outcome, Verdict, signal_name
 from tracer.errors import Failure
+from tracer.isa.base import Screening
 from tracer.machine.emulators import lazy_record
 from tracer.machine.landmarks import add_mark
 from tracer.machine.snapshots import Snapshots
@@ -24,6 +27,7 @@ from tracer.trace.tables import Array
 class Batch(NamedTuple):
     trials: Array  # TRIAL
     interventions: Array
+    changed_code: Sequence[tuple[int, bytes, Screening]] = ()  # instructions that its trials will make, by address
 
 
 class Ends(NamedTuple):
@@ -43,7 +47,8 @@ class Bench:
         self._machine = machine = golden.machine()
         machine.detect(self._judge.detectors)
         self.loop, _ = lazy_record(state.LOOP)
-        self._replay(golden, shortcuts)
+        with machine.learning_calls() if shortcuts else nullcontext():
+            self._replay(golden, shortcuts)
         loop = self.loop
         loop.cpu, loop.store, loop.shortcuts = machine.address, self._snapshots.address, shortcuts
         loop.hang_steps, loop.golden_end.verdict = self._judge.hang_steps, state.BENIGN
@@ -78,6 +83,8 @@ class Bench:
 
     def run(self, batch: Batch) -> Ends:
         self._golden.prepare(self._machine, batch.interventions)
+        for instruction in batch.changed_code:
+            self._machine.catalogue.add(*instruction)
         order = np.argsort(batch.trials["start"], kind="stable")
         trials, ends = batch.trials[order], np.empty(len(order), state.END)
         loop, address, serve = self.loop, ctypes.addressof(self.loop), self._machine.serve

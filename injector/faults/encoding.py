@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from injector.faults.base import Fault, Lowered
 from tracer.errors import BadInput
-from tracer.isa.base import LONGEST_INSTRUCTION, Lane
+from tracer.isa.base import LONGEST_INSTRUCTION, Lane, Screening
 from tracer.process import Cause
 from tracer.trace.tables import MEMORY
 
@@ -46,12 +46,13 @@ class Encoding(Fault):
         changed = self.changed(instruction)
 
         def effect() -> str:
-            new = decoded_anew(golden, instruction, changed)
-            was, now = (
-                golden.isa.text(instruction.encoding, address),
-                golden.isa.text(new, address) if new else "invalid",
+            new, screening = decoded_anew(golden, instruction, changed)
+            now = (
+                "an invalid encoding"
+                if screening.cause == Cause.INVALID_ENCODING
+                else f"`{golden.isa.text(new, address)}`"
             )
-            return f"`{was}` became `{now}`" if new else f"`{was}` became an invalid encoding"
+            return f"`{golden.isa.text(instruction.encoding, address)}` became {now}"
 
         if not self.is_permanent:
             return Lowered(changes, trigger and trigger.step, address, transient=True, is_code=True, effect=effect)
@@ -70,8 +71,7 @@ def _bytes_of(instruction: "Instruction") -> list[Lane]:
     return [Lane(displacement=instruction.address + n, place=MEMORY, size=1) for n in range(len(instruction.encoding))]
 
 
-def decoded_anew(golden: "Golden", instruction: "Instruction", changed: bytes) -> bytes:
-    """The instruction that a changed encoding now begins, which may be longer or shorter. Empty if it is invalid."""
+def decoded_anew(golden: "Golden", instruction: "Instruction", changed: bytes) -> tuple[bytes, Screening]:
+    """The instruction that a changed encoding now begins, which may be longer or shorter."""
     following = golden.code_bytes(instruction.address + len(changed), LONGEST_INSTRUCTION)
-    encoding, screening = next(golden.isa.screen((changed + following).ljust(LONGEST_INSTRUCTION, b"\0")))
-    return b"" if screening.cause == Cause.INVALID_ENCODING else encoding
+    return next(golden.isa.screen((changed + following).ljust(LONGEST_INSTRUCTION, b"\0")))

@@ -10,6 +10,7 @@ import numpy as np
 from injector.bench.bench import Batch
 from injector.bench.state import TRIAL
 from injector.faults import Encoding, Fault
+from injector.faults.encoding import decoded_anew
 from injector.golden import Golden
 from injector.interventions import interventions
 from injector.results.writer import RUN, Target
@@ -86,7 +87,10 @@ class ListedSpace:
         target = self._target_at("+".join(sorted({one.model for one in trial.faults})), instruction, lowered.operand)
         if isinstance(fault, Encoding) and instruction:
             field = "" if fault.bit is None else golden.isa.fields(instruction.encoding)[fault.bit]
-            return target._replace(alignment=alignment_of(golden, instruction, fault.changed(instruction)), field=field)
+            return target._replace(
+                alignment=alignment_of(instruction, *decoded_anew(golden, instruction, fault.changed(instruction))),
+                field=field,
+            )
         return target
 
     def shard(self, positions: Array, target_id: TargetId) -> Shard:

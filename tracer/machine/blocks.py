@@ -109,6 +109,7 @@ def instrument(cpu: Record, address: int) -> None:
     hook = cpu.scratch[0]
     uc_ctl(engine, TRANSLATE, address, scratch(cpu))
     uc_hook_del(engine, hook)
+    cpu.forgotten.end = 0
 
 
 @compiled

@@ -30,6 +30,7 @@ from tracer.words import signed, unsigned
 
 _ROW = struct.Struct("<q16siiihB?6Bb4B?")  # DECODED, which this writes several times as fast as NumPy
 _UNDESCRIBED = -1
+_NEED_LANES = frozenset((ALIGNED, MASKING, RESTORES, TRUNCATES, TESTS))
 _NAME = Lane._fields.index("name")
 
 
@@ -69,23 +70,27 @@ class Catalogue:
         for encoding, screening in self._isa.screen(bytes(self._window[: cpu.window_size])):
             if address != start and not describes and (address, encoding) in self._decoded:
                 break  # back in step with what is known, as soon happens after an encoding fault
-            self._decoded.add((address, encoding))
-            entry = idle_entry = _UNDESCRIBED
-            if describes or screening.hazard in (ALIGNED, MASKING, RESTORES, TRUNCATES, TESTS):
-                entry = idle_entry = self.entry(address, encoding, screening.flow)
-                if screening.flow == REPEAT:
-                    idle_entry = self.entry(address, encoding, REPEAT, idle=True)
-            if address in self.detectors:
-                screening = Screening(screening.flow, DETECTS)
-            _ROW.pack_into(
-                self._rows, cpu.decoded_count * DECODED.itemsize, address, encoding, 0, entry, idle_entry,
-                self.landmarks.get(address, 0), len(encoding), not describes or self.in_scope(address), *screening,
-            )  # fmt: skip
-            cpu.decoded_count += 1
+            self.add(address, encoding, screening, describes)
             address += len(encoding)
         if cpu.engine == STEPPING and self._processor.accessible(start, 1, WRITE):
             self._processor.load(start, self._processor.peek(start, address - start))  # drops a stale translation
         return address != start
+
+    def add(self, address: int, encoding: bytes, screening: Screening, describes: bool = False) -> None:
+        """Memory need not hold the instruction yet."""
+        cpu, entry, idle_entry = self._cpu, _UNDESCRIBED, _UNDESCRIBED
+        self._decoded.add((address, encoding))
+        if describes or screening.hazard in _NEED_LANES:
+            entry = idle_entry = self.entry(address, encoding, screening.flow)
+            if screening.flow == REPEAT:
+                idle_entry = self.entry(address, encoding, REPEAT, idle=True)
+        if address in self.detectors:
+            screening = Screening(screening.flow, DETECTS)
+        _ROW.pack_into(
+            self._rows, cpu.decoded_count * DECODED.itemsize, address, encoding, 0, entry, idle_entry,
+            self.landmarks.get(address, 0), len(encoding), not describes or self.in_scope(address), *screening,
+        )  # fmt: skip
+        cpu.decoded_count += 1
 
     def entry(self, address: int, encoding: bytes, flow: int = NEXT, idle: bool = False) -> int:
         """The INSTRUCTION with this encoding, followed by its bare twin where the recording is limited."""

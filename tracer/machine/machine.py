@@ -1,6 +1,8 @@
 """A process on the emulated processor: the compiled loop, and the Python that it calls on."""
 
-from collections.abc import Callable, Sequence
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from signal import SIGILL, SIGTRAP
 from typing import Any, NamedTuple
 
@@ -12,8 +14,9 @@ from tracer.kernel.host import Host
 from tracer.kernel.kernel import Call, Kernel
 from tracer.machine import state, x86
 from tracer.machine.catalogue import Catalogue
-from tracer.machine.emulators import Emulators
+from tracer.machine.emulators import Emulators, lazy_record
 from tracer.machine.interventions import start_interventions_at
+from tracer.machine.known_calls import KNOWN_CALLS, KnownCalls
 from tracer.machine.processor import Denied, Effects, Processor, Regions
 from tracer.machine.recorder import settle_at
 from tracer.machine.recording import Recording
@@ -64,6 +67,7 @@ class Machine:
         self.known_states: list[KernelState] = []
         self.peak_mapped = 0
         self._states: dict[int, KernelState] = {}
+        self._learned: KnownCalls | None = None
         self._guarded: set[Mapping] = set()
         self._calls = x86.system_calls(self.isa)
         self._call_values = memoryview(self.cpu.call.values).cast("B").cast("Q")
@@ -193,7 +197,7 @@ class Machine:
     def _enter_kernel(self, entry: Callable[..., Call], *arguments: Any) -> Call:
         before = self.kernel_state
         self.kernel.state = before.state
-        effects = self.processor.effects = Effects() if self.recording else None
+        effects = self.processor.effects = Effects() if self.recording or self._learned else None
         self._plant = before.plant
         call = entry(*arguments)
         self._adopt_kernel_state(before, self._plant)
@@ -217,10 +221,31 @@ class Machine:
 
     def _system_call(self) -> None:
         cpu, (number, *arguments) = self.cpu, self._call_values
-        before = cpu.outside_changes, self.processor.accesses
+        before, was_in = (cpu.outside_changes, self.processor.accesses), self.thread.kernel.state
         call = self._enter_kernel(self.kernel.system_call, self._calls.get(number & _CALL_NUMBER), tuple(arguments))
         if before == (cpu.outside_changes, self.processor.accesses) and call.result is not None and not call.opaque:
             cpu.call.idle_until, cpu.call.result = cpu.outside_changes, call.result
+        if self._learned:
+            self._learn(self._learned, was_in, number, call)
+
+    def _learn(self, known: KnownCalls, was_in: int, number: int, call: Call) -> None:
+        effects = self.processor.effects
+        assert effects
+        if self.ending or not known.has_room(len(self.known_states), effects.reads + effects.writes):
+            return
+        self.remember_kernel_state()
+        if was_in >= 0 and call.result is not None and not (call.opaque or effects.opaque or effects.timed):
+            values = (number, *call.arguments)
+            known.add(was_in, values, call.result, effects.reads, effects.writes, self.thread.kernel)
+
+    @contextmanager
+    def learning_calls(self) -> Iterator[None]:
+        """Later runs answer the system calls of this one in compiled code."""
+        self._known_calls, _ = lazy_record(KNOWN_CALLS)
+        self._learned = KnownCalls(self._known_calls)
+        yield
+        self._learned = self.processor.effects = None
+        self.cpu.known_calls = ctypes.addressof(self._known_calls)
 
     def _fault_address(self) -> int | None:
         """The emulator names only the page. The instruction's operands say where in it."""

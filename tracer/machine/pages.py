@@ -125,6 +125,9 @@ def forget_code(cpu: Record, frame: int, start: int, end: int) -> None:
     """Drop the translations of part of a frame."""
     if cpu.frames[frame].has_code:
         alias = ARENA_ALIAS + (frame << PAGE_BITS)
+        if (cpu.forgotten.start, cpu.forgotten.end) == (alias + start, alias + end):
+            return  # nothing has run since: one trial's change was undone, and the next changes the same byte
+        cpu.forgotten.start, cpu.forgotten.end = alias + start, alias + end
         control_both(cpu, REMOVE_TRANSLATIONS, alias + start, alias + end)
 
 

@@ -5,18 +5,20 @@ from signal import SIGTRAP
 from unicorn.unicorn_const import UC_ERR_INSN_INVALID
 
 from tracer.compiled import Record, compiled, entry, inlined
+from tracer.isa.base import RAISES
 from tracer.isa.x86.registers import FLAGS, PC
 from tracer.machine import state
 from tracer.machine.blocks import instrument, rewind
 from tracer.machine.decoded import find_decoded, forget_all_code, link_new
 from tracer.machine.engine import get_word, read_word, set_word, switch_engine, uc_emu_start
 from tracer.machine.interventions import act_after_step, act_before_step, cancel_armed, next_due
-from tracer.machine.pages import fetch_window, map_changed
+from tracer.machine.pages import allows, fetch_window, map_changed
 from tracer.machine.recorder import close_step, settle
 from tracer.machine.stand_ins import enter_kernel
 from tracer.machine.state import BLOCK_SLOTS, FAST, MOST_DECODED, NEVER, RUNNING, STEPPING, cpu_at
-from tracer.machine.translation import note_bad_access
+from tracer.machine.translation import note_bad_access, note_signal
 from tracer.machine.x87_stack import x87_take_back
+from tracer.process import EXECUTE
 from tracer.trace.columns import CHUNK_STEPS
 
 _SIGTRAP = int(SIGTRAP)
@@ -82,10 +84,26 @@ def _repair(cpu: Record) -> None:
         cpu.repair.cleared_flags = 0
 
 
+@inlined
+def _raises_at_once(cpu: Record) -> bool:
+    """Count an instruction that can only raise a signal, and spare both engines its translation."""
+    thread = cpu.thread
+    decoded = cpu.decoded[find_decoded(cpu, thread.pc)]
+    if decoded.hazard != RAISES or decoded.signal == _SIGTRAP or not allows(cpu, thread.pc, EXECUTE):
+        return False
+    if not allows(cpu, thread.pc + decoded.size - 1, EXECUTE):
+        return False
+    note_signal(cpu, decoded.signal, decoded.cause, state.NO_ADDRESS)
+    thread.steps, thread.last_pc = thread.steps + 1, thread.pc
+    return True
+
+
 @compiled
 def _emulate(cpu: Record) -> int:
     thread = cpu.thread
     always_steps = cpu.recorder.on or thread.strict or cpu.following
+    if not (always_steps or cpu.watching) and _raises_at_once(cpu):
+        return raise_signal(cpu)
     steps_now = thread.steps < cpu.step_until or cpu.pause == thread.steps + 1
     switch_engine(cpu, STEPPING if always_steps or steps_now else FAST)
     cpu.limit = min(
@@ -99,7 +117,7 @@ def _emulate(cpu: Record) -> int:
         cpu.conditions |= state.ANY_BLOCK
     cpu.stop, cpu.entered_at, cpu.running = RUNNING, thread.steps, True
     error = uc_emu_start(cpu.engines[cpu.engine], thread.pc, 0, 0, 0)
-    cpu.running = False
+    cpu.running, cpu.forgotten.end = False, 0
     if cpu.repair.lent or cpu.repair.cleared_flags:
         _repair(cpu)
     return _explain_stop(cpu, error)

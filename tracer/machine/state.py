@@ -242,6 +242,8 @@ CPU = layout(
     intervention_count="i8",
     watching="i8",  # how many interventions count hits
     following="i8",  # and how many follow a variable
+    forgotten=layout(start="i8", end="i8"),  # code whose translations were dropped since the last start
+    known_calls="i8",  # the host address of a KNOWN_CALLS record, or 0
     placements="i8",  # the host address of a PLACEMENT array
     access_count="i8",
     check_hook="i8",  # a callback's address
