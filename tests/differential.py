@@ -7,15 +7,17 @@ docs/accuracy.md.
 import os
 import random
 from contextlib import contextmanager
+from pathlib import Path
 from signal import SIGBUS, SIGSEGV, SIGTRAP, Signals
 from typing import NamedTuple
 
+import iced_x86 as iced
 import numpy as np
 
 from injector.golden import Golden
 from tests.real_cpu import STEP_WITHOUT_CALLS, RealProcess
 from tracer.isa.base import CALLS_KERNEL, LONGEST_INSTRUCTION
-from tracer.isa.x86.registers import AC, DF, FP0, STATUS_FLAGS, TF, X87_MASKS
+from tracer.isa.x86.registers import AC, DF, FP0, ID, STATUS_FLAGS, TF, X87_MASKS
 from tracer.machine.state import GOING, NO_ADDRESS
 from tracer.process import PAGE, READ, WRITE, End
 from tracer.steps import mappings_at
@@ -28,6 +30,7 @@ NO_RSEQ = {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}  # or Linux writes the CPU 
 HOST_DEPENDENT = ("cpuid", "rdtsc", "rdrand", "rdseed", "fnstenv", "fnsave", "fxsave", "sysenter", "syscall")
 RUN_BY_LINUX = ("sgdt", "sidt", "sldt", "str", "smsw")  # so a single step goes past them; test_traps.py has them
 APPROXIMATE = ("rcp", "rsqrt", "fsin", "fcos", "fptan", "fpatan", "fyl2x", "f2xm1", "fldl", "fldpi")
+IS_AMD = "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
 
 
 class Case(NamedTuple):
@@ -43,6 +46,12 @@ def _filled(tags):
 
 def _real_name(name):
     return "r" + name[1:] if name.startswith("e") and name != "es" else name
+
+
+def _vendors_differ(bits, code):
+    """Where they do, our processor is AMD's."""
+    intel, amd = (iced.Decoder(bits, code, options).decode() for options in (0, iced.DecoderOptions.AMD))
+    return intel != amd or b"\x0f\x0d" in code[: amd.len]
 
 
 def _written_bits(word, places):
@@ -83,10 +92,12 @@ class Pair:
         self._reset_real(code)
         self._reset_ours(code)
         pc = self.registers["pc"]
-        encoding, screening = next(self.isa.screen(self.cpu.fetch(pc, LONGEST_INSTRUCTION)))
+        window = self.cpu.fetch(pc, LONGEST_INSTRUCTION)
+        encoding, screening = next(self.isa.screen(window))
         text = self.isa.text(encoding, pc)
         places = [(lane, self.machine.catalogue.locate(lane)) for lane in self.isa.lanes(encoding, pc)]
         is_left_out = screening.hazard == CALLS_KERNEL or self._is_left_out(text, places)
+        is_left_out |= not IS_AMD and _vendors_differ(8 * self.isa.pointer_size, window)
         verdict, why = ("left out", "") if is_left_out else self._step(text, places)
         return Case(verdict, encoding.hex(), text, why)
 
@@ -122,12 +133,12 @@ class Pair:
         stopped_by = self.real.resume(STEP_WITHOUT_CALLS)
         ending = self.machine.run(self.machine.thread.steps + 1)
         if "pushf" in text and stopped_by == SIGTRAP:
-            self._hide_trap_flag()
+            self._hide_harness_flags(next(lane.size for lane, _ in places if lane.place == MEMORY))
         self.real_memory = [self.real.read(start, end - start) for start, end in self.areas]
         self.our_memory = [self.cpu.peek(start, end - start) for start, end in self.areas]
         if ending and ending.kind == End.UNSUPPORTED:
             return "unsupported", ending.detail
-        if stopped_by not in self._fitting_signals(ending, places):
+        if stopped_by not in self._fitting_signals(ending, text, places):
             return "differs", f"{Signals(stopped_by).name}, and we give {ending}"
         if ending or stopped_by != SIGTRAP:
             return "same", ""
@@ -136,16 +147,18 @@ class Pair:
         why = self._unrecorded(places)
         return "unrecorded" if why else "same", why
 
-    def _hide_trap_flag(self):
-        """It is set only because we step."""
-        address = self.real.registers()["rsp"] + 1
-        self.real.write(address, bytes([self.real.read(address, 1)[0] & ~(TF >> 8)]))
+    def _hide_harness_flags(self, size):
+        """TF is set only because we step, and ptrace cannot clear the ID that an earlier case has set."""
+        address = self.real.registers()["rsp"]
+        pushed = int.from_bytes(self.real.read(address, size), "little")
+        self.real.write(address, (pushed & ~(TF | ID)).to_bytes(size, "little"))
 
-    def _fitting_signals(self, ending, places):
+    def _fitting_signals(self, ending, text, places):
         if not ending:  # after a jump to an address that is not canonical, we fault one step later, at its fetch
             return (SIGTRAP,) if self.machine.thread.pc >> 47 in (0, -1) else (SIGSEGV,)
         wraps = any(lane.place == MEMORY and where < 2**32 < where + lane.size for lane, where in places)
-        return (SIGSEGV, SIGBUS) if wraps and ending.status == SIGSEGV else (ending.status,)  # the vendors differ
+        may_be_stack_fault = ending.status == SIGSEGV and (wraps or "ret far" in text)  # the vendors differ
+        return (SIGSEGV, SIGBUS) if may_be_stack_fault else (ending.status,)
 
     def _real_state(self):
         state, mask = self.real.registers() | self.real.floating_point(), (1 << 8 * self.isa.pointer_size) - 1

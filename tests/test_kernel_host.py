@@ -105,6 +105,17 @@ def test_input_that_was_never_copied_is_not_guessed():
     assert again.size() == 3 * READ_AHEAD
     with pytest.raises(Unsupported):
         again.read(2 * READ_AHEAD, 1)
+    assert again.read(3 * READ_AHEAD, 1) == b""
+
+
+def test_a_file_that_was_found_and_never_read_is_not_guessed(tmp_path):
+    (tmp_path / "full").write_text("text")
+    (tmp_path / "empty").touch()
+    host, paths = Host.live(None, None), [str(tmp_path / name) for name in ("full", "empty")]
+    assert [host.status(path).size for path in paths] == [4, 0]
+    assert replaying(host).data(paths[1]) == b""
+    with pytest.raises(Unsupported):
+        replaying(host).data(paths[0])
 
 
 def patched(data, offset, layout, value):

@@ -33,7 +33,7 @@ CRASHES = {
     Cause.DIVIDE_ERROR: "divide",
     Cause.ABORT: "abort",
     Cause.SOFTWARE_INTERRUPT: "int0 int6",
-    Cause.MISALIGNED_ACCESS: "movaps fxrstor-misaligned alignment-check",
+    Cause.MISALIGNED_ACCESS: "movaps xsave fxrstor-misaligned alignment-check",
     Cause.BAD_SEGMENT: "bad-selector null-segment write-through-cs",
     Cause.NON_CANONICAL_ADDRESS: "high-bit high-bit-stack",
 }
@@ -118,6 +118,7 @@ def test_another_exit_status_is_a_crash(tmp_path):
         *("divide 6 3", "divide 1 3", "divide 1 0", "divide 0 0", "divide-into 0 1", "divide-into 1 0"),
         *("divide-pop 0 1", "divide-pop 1 0", "compare nan 1", "quiet-compare nan 1", "to-float 0.5 0"),
         *("to-float 0.1 0", "to-integer 7 0", "to-integer 7.5 0", "to-integer 1e20 0", "underflow 0 0"),
+        *("restore 0 0", "restore-raised 0 0"),
     ],
 )
 def test_unmasking_an_x87_exception_traps_if_it_was_raised(tmp_path, operation):

@@ -74,6 +74,7 @@ static void crashes(char **argv) {
     CASE("abort") abort();
     CASE("int0") RUN("int $0", );
     CASE("int6") RUN("int $6", );
+    CASE("xsave") RUN("xsave (%0)", "r"(data + 16));
     CASE("movaps") RUN("movaps (%0), %%xmm0", "r"(data + 8));
     CASE("fxrstor-misaligned") RUN("fxrstor (%0)", "r"(data + 8));
     CASE("fxrstor-reserved") RUN("fxrstor (%0)", "r"(memset(data, 0xff, 512)));

@@ -16,6 +16,8 @@ int main(int argc, char **argv) {
     CASE("quiet-compare", "fldl %0; fldl %1; fucomp");
     CASE("to-float", "fldl %0; fsts %2");
     CASE("to-integer", "fldl %0; fistl %2");
+    short image[54] = {0x37f, 0, strstr(argv[1], "raised") ? 0x14 : 0, 0, -1};
+    if (!strncmp(argv[1], "restore", 7)) asm volatile("fchs; frstor %0" : : "m"(image));
     CASE("underflow", "fchs");
     asm volatile(".globl unmask; mov %0, %%eax; unmask: mov %%eax, %0; fldcw %0; fwait; fninit" : "+m"(control) : : "eax");
     return 0;

@@ -28,7 +28,7 @@ CALLS_KERNEL = 12
 DETECTS = 13  # the user named its address
 
 DS, ES, FS, GS, SS = (1 << n for n in range(5))
-X87_UNKNOWN = 99  # as a change of depth: the instruction rewrites the whole stack's tags
+X87_UNKNOWN = 99  # as a change of depth: the instruction rewrites the stack's tags, or pushes only sometimes
 
 
 class Register(NamedTuple):

@@ -80,7 +80,9 @@ class _RecordedHost(Host):
     def _copy(self, path: str, file: HostFile) -> bytes:
         if stat.S_ISDIR(file.mode):
             raise Unsupported(f"a listing of {path}, which the golden run did not make")
-        raise Refused(ENOENT)
+        if file.size:
+            raise Unsupported(f"the contents of {path}, which the golden run did not open")
+        return b""
 
 
 class _LiveHost(Host):

@@ -270,6 +270,16 @@ def mlock(kernel: Core, start: int, size: int) -> int:
     return 0
 
 
+@call("mincore")
+def mincore(kernel: Core, start: int, size: int, vector: int) -> int:
+    """Handlers of SIGSEGV ask it what is mapped. Every page is always in memory."""
+    if start % PAGE:
+        raise Refused(EINVAL)
+    mlock(kernel, start, size)
+    kernel.write(vector, b"\1" * (page_up(size) // PAGE))
+    return 0
+
+
 @call("msync")
 def msync(kernel: Core, start: int, size: int, flags: Int) -> int:
     if start % PAGE or flags & ~(MS_ASYNC | MS_INVALIDATE | MS_SYNC) or (flags & MS_ASYNC and flags & MS_SYNC):

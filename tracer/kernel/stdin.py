@@ -46,8 +46,9 @@ class Input:
         return HostFile(stat.S_IFREG, self._size, 0 if self._complete else EAGAIN, None)
 
     def read(self, offset: int, count: int) -> bytes:
-        if not self._complete:
-            self._copy(offset + count)
+        end = min(offset + count, self._size) if self._size > 0 else offset + count
+        if not self._complete and offset < end:
+            self._copy(end)
         return bytes(self.copied[offset : offset + count])
 
     def size(self) -> int:

@@ -40,11 +40,11 @@ def note_translation(cpu: Record, address: int, size: int) -> None:
 @compiled
 def _screen_x87(block: Record, decoded: Record, pushes: int, full: int, known: int) -> tuple[int, int, int]:
     """Follow the x87 stack through one instruction. Masks count from the top on entry; `known` is what is in use."""
+    block.needs |= state.USES_X87
     if pushes == X87_UNKNOWN or decoded.x87_pushes == X87_UNKNOWN:
-        if decoded.x87_pushes != X87_UNKNOWN:
+        if decoded.x87_pushes != X87_UNKNOWN or decoded.x87_full:
             block.needs |= state.MUST_STEP
         return X87_UNKNOWN, full, known
-    block.needs |= state.USES_X87
     for depth in range(8):
         bit = 1 << ((depth - pushes) & 7)
         wants_full, wants_empty = decoded.x87_full >> depth & 1, x87_empty_needs(decoded) >> depth & 1
@@ -86,6 +86,7 @@ def _screen(cpu: Record, block: Record, address: int, size: int) -> int:
         block.steps, block.last, at = block.steps + 1, at, at + decoded.size
         if (decoded.hazard != PLAIN and not is_checked(decoded)) or at > end or block.last == cpu.tick_address:
             block.needs |= state.MUST_STEP
+    block.x87_after, block.x87_pushes = full, pushes if pushes == X87_UNKNOWN else pushes & 7
     return state.INSTRUMENT if instrument and not block.needs & state.MUST_STEP else RUNNING
 
 
@@ -137,6 +138,16 @@ def _is_watched(cpu: Record, block: Record, address: int) -> bool:
     return False
 
 
+@inlined
+def _passes_x87(cpu: Record, block: Record) -> bool:
+    """Whether the stack suits the block. Asking the emulator is slow, so keep what the block will leave."""
+    used = block.x87_full | block.x87_empty
+    filled = x87_filled(cpu) if cpu.x87_filled < 0 and used else cpu.x87_filled
+    after = (filled & ~used | block.x87_after) << (block.x87_pushes & 7)
+    cpu.x87_filled = -1 if block.x87_pushes == X87_UNKNOWN else (after | after >> 8) & 0xFF
+    return not (block.x87_full & ~filled or block.x87_empty & filled)
+
+
 @compiled
 def _must_step(cpu: Record, block: Record, address: int) -> bool:
     thread, needs = cpu.thread, block.needs
@@ -145,10 +156,8 @@ def _must_step(cpu: Record, block: Record, address: int) -> bool:
         or thread.steps + block.steps > cpu.pause
     ):
         return True
-    if needs & state.USES_X87:
-        filled = x87_filled(cpu)
-        if block.x87_full & ~filled or block.x87_empty & filled:
-            return True
+    if needs & state.USES_X87 and not _passes_x87(cpu, block):
+        return True
     if needs & state.CHECK_FIRST and operand_fails(cpu, cpu.decoded[block.first]):
         return True
     return cpu.watching > 0 and _is_watched(cpu, block, address)

@@ -115,7 +115,7 @@ def _emulate(cpu: Record) -> int:
     cpu.conditions = state.USUAL_CONDITIONS | thread.null_segments << state.SEGMENT_SHIFT
     if cpu.watching or cpu.breakpoint != state.NO_ADDRESS:
         cpu.conditions |= state.ANY_BLOCK
-    cpu.stop, cpu.entered_at, cpu.running = RUNNING, thread.steps, True
+    cpu.stop, cpu.entered_at, cpu.running, cpu.x87_filled = RUNNING, thread.steps, True, -1
     error = uc_emu_start(cpu.engines[cpu.engine], thread.pc, 0, 0, 0)
     cpu.running, cpu.forgotten.end = False, 0
     if cpu.repair.lent or cpu.repair.cleared_flags:

@@ -95,6 +95,8 @@ BLOCK = layout(
     needs="u2",
     x87_full="u1",  # bit n: st(n) must hold a value on entry
     x87_empty="u1",
+    x87_after="u1",  # those of both that hold a value at its end, still counted from the top on entry
+    x87_pushes="i1",
 )
 
 # Keys of kernel states. Those from zero up are `Machine.known_states`.
@@ -121,6 +123,7 @@ THREAD = layout(
     null_segments="i8",
     strict="i8",  # why every step is checked: the flags AC and TF, and FOLLOWS_X87
     x87_flags="i8",  # see `tracer.machine.x87_exceptions`
+    x87_saved="i8",  # those that an image of the x87's state may lack, because the emulator wrote it
     bases=("i8", 2),  # of FS and GS, where the emulator does not tell
     kernel=KERNEL,
 )
@@ -252,6 +255,7 @@ CPU = layout(
     window=("u1", WINDOW),  # the code at `subject`
     call=CALL,
     repair=REPAIR,
+    x87_filled="i8",  # as the fast engine's blocks have left it, or -1
     scratch=("i8", 4),
     operands=("i8", REGISTER_WORDS),  # registers that were read to form an address
     register_ids=("i4", REGISTER_WORDS),  # Unicorn's; 0 where it has none

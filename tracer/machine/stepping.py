@@ -5,7 +5,6 @@ from signal import SIGBUS, SIGFPE, SIGSEGV
 from tracer.compiled import Record, compiled, inlined, keep_out_of_line
 from tracer.isa.base import ALIGNED, CALLS_KERNEL, COMPARES, DETECTS, EMULATED, MASKING, NO_EFFECT, RAISES, TESTS
 from tracer.isa.x86.registers import AC, FLAGS
-from tracer.isa.x86.x87 import QUIET
 from tracer.machine import state
 from tracer.machine.decoded import NOT_DECODED, find_decoded
 from tracer.machine.engine import read_word, stop
@@ -52,7 +51,7 @@ def _end(cpu: Record, by: int, address: int) -> None:
 def _stops_for_x87_exception(cpu: Record, decoded: Record) -> bool:
     if not (cpu.thread.strict & state.FOLLOWS_X87 and decoded.x87_operation):
         return False
-    certain, doubtful = pending_x87_exceptions(cpu) if decoded.x87_operation >= QUIET else (0, 0)
+    certain, doubtful = pending_x87_exceptions(cpu, decoded)
     if certain and not cpu.thread.kernel.caught >> _SIGFPE & 1:
         _raise(cpu, _SIGFPE, _FLOATING_POINT, decoded.address)
     elif certain or doubtful:  # a handler would see flags that the emulator does not have

@@ -139,13 +139,12 @@ def _of_arithmetic(operation: int, a: _Number, b: _Number, control: int) -> int:
 
 @compiled
 def _loaded_flags(cpu: Record, decoded: Record) -> int:
-    """Those that the image lacks are doubtful, since the emulator may have saved it."""
     first, instruction = memory_lane(cpu, decoded), cpu.entries[decoded.entry]
     size = 0
     for index in range(first, instruction.first_lane + instruction.lanes):
         size += cpu.lanes[index].size * (cpu.lanes[index].place == MEMORY)
     status = locate_now(cpu, cpu.lanes[first]) + (2 if size in _SHORT_IMAGES else 4)
-    return peek(cpu, status, 1) & X87_MASKS | _ANYTHING
+    return peek(cpu, status, 1) & X87_MASKS | cpu.thread.x87_saved << _MAYBE
 
 
 @compiled
@@ -175,15 +174,20 @@ def _flags_of(cpu: Record, decoded: Record) -> int:
 def note_x87_exceptions(cpu: Record, decoded: Record) -> bool:
     """Add the coming instruction's flags. True if an exception that is not masked keeps it from having any effect."""
     thread = cpu.thread
+    if decoded.x87_operation in (x87.CLEAR, x87.SAVE):
+        thread.x87_saved |= (thread.x87_flags | thread.x87_flags >> _MAYBE) & X87_MASKS
     if decoded.x87_operation in (x87.CLEAR, x87.LOAD_FLAGS):
         thread.x87_flags = 0
-    flags = 0 if decoded.x87_operation == x87.CLEAR else _flags_of(cpu, decoded)
+    flags = _flags_of(cpu, decoded) if decoded.x87_operation >= x87.QUIET else 0
     thread.x87_flags |= flags
-    return flags & (INVALID | DENORMAL | ZERO_DIVIDE) & ~read_word(cpu, FPCW) != 0
+    prevents = flags & (INVALID | DENORMAL | ZERO_DIVIDE) & ~read_word(cpu, FPCW)
+    return prevents != 0 and decoded.x87_operation != x87.LOAD_FLAGS
 
 
 @compiled
-def pending_x87_exceptions(cpu: Record) -> tuple[int, int]:
-    """Of those that are not masked: the certain ones, and the doubtful ones."""
-    unmasked = ~read_word(cpu, FPCW) & X87_MASKS
-    return cpu.thread.x87_flags & unmasked, cpu.thread.x87_flags >> _MAYBE & unmasked
+def pending_x87_exceptions(cpu: Record, decoded: Record) -> tuple[int, int]:
+    """Those that the coming instruction would take: the certain ones, and the doubtful ones."""
+    unmasked, flags = ~read_word(cpu, FPCW) & X87_MASKS, cpu.thread.x87_flags
+    if decoded.x87_operation < x87.QUIET:
+        return 0, unmasked if decoded.x87_operation == x87.SAVE else 0  # the emulator's FNSTENV would not mask them
+    return flags & unmasked, flags >> _MAYBE & unmasked

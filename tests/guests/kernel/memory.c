@@ -5,6 +5,11 @@ int main(void) {
     memset(p, 7, 8 * 4096);
     SHOW(munmap(p + 4096, 4096));
     SHOW(mprotect(p, 3 * 4096, PROT_READ));
+    unsigned char resident[3] = {0};
+    SHOW(mincore(p, 3 * 4096, resident));
+    SHOW(mincore(p + 1, 1, resident));
+    SHOW(mincore(p + 2 * 4096, 4097, resident));
+    SHOW(resident[1] + resident[2]);
     SHOW(munmap(p + 1, 4096));
     SHOW(munmap(p, 0));
     SHOW(mmap(0, 0, RW, ANONYMOUS, -1, 0));

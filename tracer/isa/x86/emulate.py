@@ -18,6 +18,7 @@ from tracer.process import Cause
 
 _USER_DESCRIPTOR = 0xF << 44  # present, ring 3, and no system segment
 _CODE, _WRITABLE = 1 << 43, 1 << 41
+_XSAVE_ALIGNMENT, _XSAVE_HEADER_OFFSET = 64, 512
 _BASELINE = {"x64", "fpu", "fpu287", "fpu387", "mmx", "sse", "sse2", "sse3", "ssse3", "sse4_1", "sse4_2"}
 # What Linux answers where the processor keeps these from ring 3 (UMIP).
 _MACHINE_WORDS = {"sldt": 0, "str": 0x40, "smsw": 0x80050033}
@@ -52,6 +53,9 @@ class Emulation:
             ("pop",): self._pop,
             ("into",): self._overflow_trap,
             ("lds", "les", "lss", "lfs", "lgs"): self._load_far_pointer,
+            ("xgetbv",): self._read_control_register,
+            ("xsave", "xsave64", "xsaveopt", "xsaveopt64", "xsavec", "xsavec64", "xrstor", "xrstor64"): self._use_xsave,
+            ("insertq",): self._insert_field,
             ("ret",): self._return,
             ("ldmxcsr",): self._load_mxcsr,
             ("fxrstor", "fxrstor64"): self._refuse_saved_state,
@@ -182,6 +186,14 @@ class Emulation:
             result[offset : offset + number.size] = bytes([0xFF * holds]) * number.size
         self._write(0, int.from_bytes(result, "little"))
 
+    def _insert_field(self) -> None:
+        """One flipped bit makes this of ADDSD. A field that runs past bit 63 is undefined; AMD's processors cut it."""
+        source = self._read(1)
+        has_immediates = self._instruction.op_count > 2
+        length, start = (self._read(2), self._read(3)) if has_immediates else (source >> 64, source >> 72)
+        mask = (1 << (length % 64 or 64)) - 1 << start % 64
+        self._write(0, (self._read(0) & ~mask | source << start % 64 & mask) % (1 << 64))
+
     def _overflow_trap(self) -> None:
         if self._cpu.register("flags") & reg.OF:
             raise Trap(SIGSEGV, Cause.SOFTWARE_INTERRUPT)
@@ -216,6 +228,17 @@ class Emulation:
 
     def _load_mxcsr(self) -> None:
         self._cpu.set_register("mxcsr", self._checked_mxcsr(self._read(0)))
+
+    def _read_control_register(self) -> None:
+        if self._cpu.register("ecx") > 1:
+            raise Trap(SIGSEGV, Cause.PRIVILEGED_INSTRUCTION)
+        self._unsupported()
+
+    def _use_xsave(self) -> None:
+        if self._address() % _XSAVE_ALIGNMENT:
+            raise Trap(SIGSEGV, Cause.MISALIGNED_ACCESS)
+        self._load(self._address() + _XSAVE_HEADER_OFFSET, 1)
+        self._unsupported()
 
     def _refuse_saved_state(self) -> None:
         """The emulator runs those that are aligned and mask every exception."""

@@ -40,6 +40,8 @@ _INVALID = {
     *("invalid", "ud0", "ud1", "ud2", "incsspd", "incsspq", "rstorssp", "saveprevssp", "wrssd", "wrssq", "wrussd"),
     *("wrussq", "setssbsy", "clrssbsy"),
 }
+# These are hints to Intel's processors. We are AMD's.
+_REGISTER_PREFETCHES = {code for name, code in vars(iced.Code).items() if name.endswith("_0F0D")}
 _IO = {"in", "out", "insb", "insw", "insd", "outsb", "outsw", "outsd"}
 _EMULATED = {
     *("pushf", "pushfd", "pushfq", "popf", "popfd", "popfq", "into", "int", "lds", "les", "lss", "lfs", "lgs", "retf"),
@@ -88,6 +90,7 @@ def _fixed_end(instruction: Instruction, bits: int) -> Screening | None:
     if (
         mnemonic in _INVALID
         or mnemonic == "syscall"
+        or instruction.code in _REGISTER_PREFETCHES
         or any(f.startswith(_ABSENT_FEATURES) for f in features(instruction))
     ):
         return INVALID

@@ -9,13 +9,14 @@ from tracer.isa.base import X87_UNKNOWN
 from tracer.isa.x86.decoding import MNEMONICS, READS, REGISTER_NAMES, WRITES, is_x87, uses_mmx
 
 # Operations. Those from QUIET on first take any exception that is pending.
-NO_OPERATION, CLEAR, QUIET, LOAD_FLAGS, LOAD, STORE, COMPARE, QUIET_COMPARE = range(8)
-ADD, MULTIPLY, DIVIDE, DIVIDE_INTO, ROOT, OTHER = range(8, 14)  # DIVIDE_INTO has st(0) as its divisor
+NO_OPERATION, CLEAR, SAVE, QUIET, LOAD_FLAGS, LOAD, STORE, COMPARE, QUIET_COMPARE = range(9)
+ADD, MULTIPLY, DIVIDE, DIVIDE_INTO, ROOT, OTHER = range(9, 15)  # DIVIDE_INTO has st(0) as its divisor
 
 _REWRITES = {"fninit", "fnsave", "frstor", "fldenv", "ffree", "ffreep", "fincstp", "fdecstp", "emms"}
 # By how a mnemonic starts. The first that fits counts.
 _OPERATIONS = (
     (("fnclex", "fninit", "fnsave"), CLEAR),
+    (("fnstenv",), SAVE),
     (("fnst", "fneni", "fndisi", "fnsetpm"), NO_OPERATION),
     (("fldenv", "frstor"), LOAD_FLAGS),
     (("fld", "fild", "fbld", "fxch", "fxam", "fchs", "fabs", "fcmov", "ffree", "fincstp", "fdecstp", "fnop"), QUIET),
@@ -70,5 +71,6 @@ def x87_use(instruction: Instruction, info: iced.InstructionInfo) -> X87Use:
         sum({1 << int(name[2:]) for name, access in used if name.startswith("st") and access in accesses})
         for accesses in (READS, WRITES)
     )
-    pushes = -instruction.fpu_stack_increment_info().increment
+    change = instruction.fpu_stack_increment_info()
+    pushes = X87_UNKNOWN if change.conditional else -change.increment
     return X87Use(reads | writes, pushes, reads, writes, operation, mnemonic.startswith("fi"))
