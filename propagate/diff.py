@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from propagate.outcome import Difference, Outcome, Verdict, first_difference, verdict_of
+from propagate.regions import Gap, gaps
 from propagate.runs import Run
 from propagate.signature import Comparer, Link, Signature
 from tracer.binary.program import Program
@@ -22,6 +24,12 @@ class Diff:
     chain: list[Link]  # from the fault to the wrong output byte, the crash or the detection
     signature: Signature
     program: Program  # for the names and lines of addresses
+    comparer: Comparer
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        """Where probed variables are optimised out. Without probes, only those that are so everywhere."""
+        return [*gaps(self.comparer.probes)]
 
 
 def _check(golden: Trace, faulty: Trace) -> None:
@@ -43,11 +51,12 @@ def _check(golden: Trace, faulty: Trace) -> None:
 
 
 def diff(golden: Trace, faulty: Trace, probes: Sequence[str] = (), clock: str | None = None) -> Diff:
-    """Where a fault's errors went. Raises BadInput for traces that cannot be compared."""
+    """Where a fault's errors went. Raises BadInput for traces that cannot be compared, and for unknown names."""
     _check(golden, faulty)
     summary, verdict, program = faulty.summary, verdict_of(golden, faulty), Program.of(golden)
     wrong_output = first_difference(golden.outputs, faulty.outputs) if verdict.outcome == Outcome.SDC else None
-    signature = Comparer(Run.of(golden), program, isa_named(summary.launch.isa), probes, clock).signature(
+    comparer = Comparer(Run.of(golden), program, isa_named(summary.launch.isa), probes, clock)
+    signature = comparer.signature(
         Run.of(faulty),
         summary.trial.activation if summary.trial else None,
         golden.summary.ending.kind == summary.ending.kind == End.EXIT,
@@ -56,4 +65,4 @@ def diff(golden: Trace, faulty: Trace, probes: Sequence[str] = (), clock: str | 
     stopped = verdict.outcome in (Outcome.CRASH, Outcome.DETECTED)
     latency = summary.steps - 1 - signature.activation if stopped and signature.activation is not None else None
     chain = signature.end_chain if stopped else signature.output_chain
-    return Diff(verdict, summary.ending, latency, wrong_output, chain, signature, program)
+    return Diff(verdict, summary.ending, latency, wrong_output, chain, signature, program, comparer)

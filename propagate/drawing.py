@@ -11,7 +11,13 @@ from tracer.errors import BadInput, Failure
 from tracer.files import PathName, replacing
 
 _INDEX = re.compile(r"(?<=\[)(?:\d+|\.\.)(?=\])|(?<=\+)0x[0-9a-f]+(?:\.\.)?$")
-_FILLS = {Kind.VARIABLE: "#fff2cc", Kind.REGISTER: "#eeeeee", Kind.MEMORY: "#ddebf7"}
+_FILLS = {
+    Kind.VARIABLE: "#fff2cc",
+    Kind.REGISTER: "#eeeeee",
+    Kind.MEMORY: "#ddebf7",
+    Kind.HEAP: "#e2f0d9",
+    Kind.EVENT: "#eadcf4",
+}
 _STROKES = {Path.DATA: ("black", "solid"), Path.ADDRESS: ("#1f5fbf", "dashed"), Path.CONTROL: ("#c55a11", "dotted")}
 
 Attributes = Mapping[str, object]

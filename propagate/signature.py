@@ -1,5 +1,6 @@
 """A trial's signature: which locations went wrong, when, and from where. Steps are the faulty run's."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from functools import cached_property
@@ -11,15 +12,18 @@ import numpy as np
 from propagate.engine import state
 from propagate.engine.driver import Baseline, Findings
 from propagate.engine.sources import KIND_BITS, KIND_MASK
+from propagate.histories import Clock, Times
 from propagate.locations import Kind, Names, Place
 from propagate.outcome import Difference
+from propagate.probes import Probes
+from propagate.regions import atlas_of
 from propagate.runs import Run
 from tracer.binary.program import Program
-from tracer.binary.variables import Part
+from tracer.binary.variables import Part, Probe
 from tracer.compiled import Record
 from tracer.isa.base import Isa
-from tracer.trace.tables import ZERO_WORD, Code
-from tracer.words import unsigned
+from tracer.trace.tables import ZERO_WORD
+from tracer.words import WORD, unsigned
 
 
 class Path(StrEnum):
@@ -55,11 +59,24 @@ class Corruption(NamedTuple):
     healed_step: int | None  # None if it was still wrong at the end
     is_root: bool  # no wrong input explains one of its errors: a fault struck it
     part: Part | None  # the variable's scalar, if `first` is all of it
+    greatest: Values | None = None  # where it was furthest off; None for a register
+    is_gone: bool = False  # it did not heal, but went with its frame, scope or block
+    size: int = 0  # of `first` and `greatest`; 0 for a register, and where an event's values are how often it happened
     # By the program's own clock, if one was named.
     clock_first: float | None = None
     clock_latency: float | None = None
     clock_wrong: float | None = None
     clock_healed: float | None = None
+
+    def off_by(self, values: Values | None) -> float | None:
+        """The faulty value less the golden one, in the variable's own type. Bytes without one count as an integer."""
+        if values is None or self.kind == Kind.REGISTER:
+            return None
+        golden, faulty = (value.to_bytes(self.size or WORD, "little") for value in values)
+        if self.part is None:
+            return int.from_bytes(faulty, "little", signed=True) - int.from_bytes(golden, "little", signed=True)
+        right, wrong = self.part.number(golden), self.part.number(faulty)
+        return None if right is None or wrong is None else wrong - right
 
 
 class Edge(NamedTuple):
@@ -112,8 +129,10 @@ class Link(NamedTuple):
 class Signature:
     """Each part is worked out when it is first asked for."""
 
-    def __init__(self, found: Findings, code: Code, names: Names, isa: Isa, activation: int | None) -> None:
-        self._found, self._instructions, self._names, self._isa = found, code.instructions, names, isa
+    def __init__(self, found: Findings, faulty: Run, comparer: "Comparer", activation: int | None) -> None:
+        self._found, self._instructions, self._comparer = found, faulty.code.instructions, comparer
+        self._names, self._isa = comparer.names, comparer.probes.isa
+        self.times: Times | None = comparer.clock.times(faulty, found.first_step) if comparer.clock else None
         rows = found.locations
         wrong = np.flatnonzero(rows["errors"])
         self._numbers = wrong[np.lexsort((~rows["root"][wrong], rows["first_step"][wrong]))]
@@ -136,9 +155,19 @@ class Signature:
 
     @cached_property
     def probed(self) -> list[Corruption]:
-        """The variables that went wrong, and whatever a fault struck."""
-        rows = self._found.locations[self._numbers]
-        return self._corruptions(self._numbers[(rows["probed"] | rows["root"]) != 0])
+        """The probed locations that went wrong, and whatever a fault struck."""
+        return self._corruptions(self._probed_numbers)
+
+    @property
+    def _probed_numbers(self) -> np.ndarray:
+        rows = self._found.locations
+        return self._numbers[(rows["probed"] | rows["root"])[self._numbers] != 0]
+
+    @property
+    def variables(self) -> dict[str, Probe]:
+        """The variable and part behind each of the `probed` locations that is a scalar of a known type."""
+        places = map(self._place, self._probed_numbers.tolist())
+        return {name: Probe(variable, part) for name, _, part, variable in places if variable and part}
 
     @cached_property
     def edges(self) -> list[Edge]:
@@ -149,6 +178,15 @@ class Signature:
     def probed_edges(self) -> list[Edge]:
         """Between the `probed` locations, through all others."""
         return self._edges(state.PROBED)
+
+    @cached_property
+    def functions(self) -> dict[str, Passage]:
+        """Every function of own code. What a library does counts for the function that called it."""
+        functions, modules = dict(self._comparer.untouched), self._comparer.modules
+        for number in np.flatnonzero(self._found.passages["entered"][1:]).tolist():
+            name, module = modules[number]
+            functions[name] = Passage(module, True, bool(self._found.passages["left"][number + 1]))
+        return functions
 
     @property
     def edges_cut(self) -> bool:
@@ -219,10 +257,23 @@ class Signature:
         *_, size = row.first
         until_end = self._found.end_step - row.wrong_since if row.wrong else 0
         wrong_steps = max(row.wrong_steps + until_end - (step - row.first_step), 0)
-        return Corruption(
+        *greatest, greatest_size = row.greatest
+        corruption = Corruption(
             place.name, place.kind, step, step - (self.activation or 0), row.errors, pc, first, last, wrong_steps,
             None if row.wrong else row.healed_step, bool(row.root), _whole(place, size),
+            Values(*map(unsigned, greatest)) if greatest_size else None, bool(row.gone and not row.wrong), size,
         )  # fmt: skip
+        return self._timed(corruption, self.times) if self.times else corruption
+
+    def _timed(self, node: Corruption, times: Times) -> Corruption:
+        first, last = times.at(node.first_step), times.at(node.healed_step or self._found.end_step)
+        return node._replace(
+            clock_first=first, clock_latency=self._clock_latency(node.first_step), clock_wrong=last - first,
+            clock_healed=None if node.healed_step is None else last,
+        )  # fmt: skip
+
+    def _clock_latency(self, step: int) -> float | None:
+        return self.times.at(step) - self.times.at(self.activation or 0) if self.times else None
 
     def _members(self, sources: int) -> list[int]:
         if sources < 0:
@@ -239,7 +290,12 @@ class Signature:
                 totals[member, target] = earlier_count + count, min(earlier_step, step)
         edges = [
             Edge(
-                self._name(member >> KIND_BITS), self._name(target), _PATHS[member & KIND_MASK], count, self._step(step)
+                self._name(member >> KIND_BITS),
+                self._name(target),
+                _PATHS[member & KIND_MASK],
+                count,
+                self._step(step),
+                self._clock_latency(self._step(step)),
             )
             for (member, target), (count, step) in totals.items()
         ]
@@ -257,16 +313,26 @@ class Signature:
         depths = [0, *(int(row["depth"]) for row in rows)]
         return [self._link(row, depths[n + 1] - depths[n] - 1, row is rows[-1]) for n, row in enumerate(rows)]
 
+    def _place_written(self, link: np.void) -> Place:
+        location, where = self._found.locations[link["location"]], unsigned(link["where"])
+        if location["named"] and location["key"] > 0:
+            return self._place(int(link["location"]))
+        return self._names.at(where & ~state.MOVED, self._found.mappings) if link["size"] else self._register(where)
+
     def _link(self, row: np.void, omitted: int, is_last: bool) -> Link:
         instruction = self._instructions[self._instruction(row["instruction"], row["step"], row["where"])]
         where = unsigned(row["where"])
-        place = self._names.at(where, self._found.mappings) if row["size"] else self._register(where)
+        place, size = self._place_written(row), row["size"]
+        golden, faulty = unsigned(row["golden"]), unsigned(row["faulty"])
+        if place.part and not size:  # in a register
+            size = min(place.part.size, WORD)
+            golden, faulty = (value % (1 << 8 * size) for value in (golden, faulty))
         location, kind = (None, None) if is_last else (place.name, place.kind)
         return Link(
             self._step(int(row["step"])), unsigned(instruction["address"]),
             instruction["encoding"][: instruction["size"]].tobytes(), location, kind,
-            _PATHS[int(row["kind"])] if row["parent"] else None, unsigned(row["golden"]) if row["judged"] else None,
-            unsigned(row["faulty"]), kind == Kind.REGISTER and where == ZERO_WORD, omitted, _whole(place, row["size"]),
+            _PATHS[int(row["kind"])] if row["parent"] else None, golden if row["judged"] else None,
+            faulty, kind == Kind.REGISTER and where == ZERO_WORD, omitted, _whole(place, size),
         )  # fmt: skip
 
 
@@ -275,17 +341,24 @@ def _whole(place: Place, size: int) -> Part | None:
 
 
 class Comparer:
-    """Compares any number of faulty runs with one golden run."""
+    """Compares any number of faulty runs with one golden run.
+
+    `probes` name the variables, heap blocks and events to watch, and `clock` a variable that tells the time.
+    """
 
     def __init__(
         self, golden: Run, program: Program, isa: Isa, probes: Sequence[str] = (), clock: str | None = None
     ) -> None:
-        self._names, self._isa = Names(program, isa), isa
-        self._baseline = Baseline(golden, isa, self._names.spans)
+        self.probes = Probes(program, isa, probes)
+        self.names = Names(self.probes)
+        self.clock = Clock(clock, self.probes.variables, golden) if clock else None
+        self.modules = [(name, posixpath.basename(copies[0].path)) for name, copies in self.probes.functions.items()]
+        self.untouched = {name: Passage(module, False, False) for name, module in self.modules}
+        self._baseline = Baseline(golden, isa, atlas_of(self.probes, self.names))
 
     def signature(
         self, faulty: Run, activation: int | None, both_exit: bool, watched: Difference | None = None
     ) -> Signature:
         """Runs that `both_exit` meet at their ends, at the latest. `watched` is the output byte to explain."""
-        found = self._baseline.compare(faulty, both_exit, watched)
-        return Signature(found, faulty.code, self._names, self._isa, activation)
+        found = self._baseline.compare(faulty, activation, both_exit, watched)
+        return Signature(found, faulty, self, activation)

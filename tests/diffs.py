@@ -6,6 +6,7 @@ from injector.inject import inject
 from propagate.diff import diff
 from propagate.locations import Kind
 from tracer.binary.program import Program
+from tracer.binary.variables import Variables
 
 
 def first_write(golden, variable):
@@ -22,12 +23,17 @@ def flipped(golden, variable, bit):
     return inject(golden, golden.path.with_name("faulty"), [fault])
 
 
-def flip_diff(golden, variable, bit):
-    return diff(golden, flipped(golden, variable, bit))
+def flip_diff(golden, variable, bit, *probes):
+    return diff(golden, flipped(golden, variable, bit), probes)
+
+
+def global_diff(golden, variable, bit):
+    """With only the globals probed."""
+    return flip_diff(golden, variable, bit, *(one.name for one in Variables.of(golden).all if not one.function))
 
 
 def variables(found):
-    return {node.location: node for node in found.signature.corruptions if node.kind == Kind.VARIABLE}
+    return {node.location: node for node in found.signature.probed if node.kind == Kind.VARIABLE}
 
 
 def variable_edges(found):

@@ -8,7 +8,7 @@ from injector.inject import inject
 from propagate.diff import diff
 from propagate.runs import Run
 from propagate.signature import Comparer
-from tests.diffs import first_write, flip_diff, flipped, variable_edges, variables
+from tests.diffs import first_write, flip_diff, flipped, global_diff, variable_edges, variables
 from tests.programs import GUESTS, build
 from tracer.binary.program import Program
 from tracer.errors import BadInput
@@ -81,7 +81,7 @@ WAYS = [
 @every_build
 @pytest.mark.parametrize(("way", "bit", "expected"), WAYS, ids=[f"{way}-{bit}" for way, bit, _ in WAYS])
 def test_only_what_the_source_says_goes_wrong(golden_of, build_as, way, bit, expected):
-    found = flip_diff(golden_of("paths.c", way, build_as=build_as), "n", bit)
+    found = global_diff(golden_of("paths.c", way, build_as=build_as), "n", bit)
     last = {name: node.last for name, node in variables(found).items()}
     assert last == {"n": (3, 3 ^ 1 << bit)} | {name: (golden, faulty) for name, (golden, faulty, _) in expected.items()}
     assert variable_edges(found) == {("n", name, path) for name, (_, _, path) in expected.items()}
@@ -90,7 +90,7 @@ def test_only_what_the_source_says_goes_wrong(golden_of, build_as, way, bit, exp
 
 @every_build
 def test_an_exception_meets_the_other_run_in_the_same_round(golden_of, build_as):
-    found = flip_diff(golden_of("unwinding.cpp", build_as=build_as), "n", 0)
+    found = global_diff(golden_of("unwinding.cpp", build_as=build_as), "n", 0)
     assert {name: node.errors for name, node in variables(found).items()} == {"n": 1, "caught": 1, "hit": 3}
 
 
@@ -112,7 +112,7 @@ def test_a_variable_heals_when_it_is_written_rightly(golden_of):
 
 def test_registers_and_the_heap_are_locations(golden_of):
     signature = flip_diff(golden_of("paths.c", "heap"), "n", 0).signature
-    [block] = [node.location for node in signature.corruptions if node.location.startswith("[heap]+0x")]
+    [block] = [node.location for node in signature.corruptions if node.location.startswith("heap@paths.c")]
     following = {edge.source: edge.target for edge in signature.edges if edge.kind == "data"}
     assert following[block] == "rax"
     assert {edge.source for edge in signature.edges if edge.target == block} <= {"rax", "rdx"}

@@ -1,13 +1,12 @@
-"""The wording of `tracer diff`, as text and as JSON."""
+"""The wording of `tracer diff`."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from propagate.diff import Diff
 from propagate.graph import Graph, readable_graph, variable_graph, whole_graph
 from propagate.locations import Kind
 from propagate.outcome import Outcome
-from propagate.signature import Corruption, Link, Parting, Point, Values
+from propagate.signature import Corruption, Link, Parting
 from tracer.binary.variables import Part
 from tracer.isa import isa_named
 from tracer.process import End
@@ -18,6 +17,10 @@ _PARTINGS, _LINKS, _OTHERS, _SOURCES, _CONTEXT_BYTES = 3, 14, 8, 3, 24
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_OTHERS]) + f" and {len(names) - _OTHERS:,} more" * (len(names) > _OTHERS)
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -32,7 +35,27 @@ def _value(value: int, part: Part | None) -> str:
 
 
 def _change(node: Corruption) -> str:
-    return " -> ".join(_value(value, node.part) for value in node.first)
+    if node.kind == Kind.EVENT and not node.size:
+        return f"{node.first.golden:,} -> {_counted(node.first.faulty, 'time')}"
+    return "argument " * (node.kind == Kind.EVENT) + " -> ".join(_value(value, node.part) for value in node.first)
+
+
+def _number(number: float, sign: str = "") -> str:
+    return f"{number:{sign},}" if isinstance(number, int) and abs(number) < 1 << 32 else f"{number:{sign}.6g}"
+
+
+def _off_by(node: Corruption) -> str:
+    first, most = node.off_by(node.first), node.off_by(node.greatest)
+    if first is None or node.kind == Kind.EVENT:
+        return ""
+    return _number(first, "+") + (f", at most {_number(most, '+')}" if most and node.greatest != node.first else "")
+
+
+def _wrong_for(node: Corruption) -> str:
+    if node.kind == Kind.EVENT:
+        return ""
+    time = _counted(node.wrong_steps, "step") if node.clock_wrong is None else _number(node.clock_wrong)
+    return f"{time}, {'to the end' if node.healed_step is None else 'gone' if node.is_gone else 'healed'}"
 
 
 class Report:
@@ -93,16 +116,23 @@ class Report:
 
     def _locations(self, whole: bool) -> Iterator[str]:
         signature = self._signature
-        variables = sum(node.kind == Kind.VARIABLE for node in signature.probed)
+        variables = sum(node.kind not in (Kind.REGISTER, Kind.MEMORY) for node in signature.probed)
+        comparer = self._found.comparer
         if not signature.location_count:
             return
         if whole:
             graph = whole_graph(signature)
         else:
-            graph = variable_graph(signature) if variables else readable_graph(signature, _OTHERS)
+            graph = (
+                variable_graph(signature)
+                if variables or comparer.probes.patterns
+                else readable_graph(signature, _OTHERS)
+            )
         others = signature.location_count - variables
-        yield f"What went wrong: {_counted(variables, 'variable')}, and {others:,} of the registers and other places"
-        header = "location", "step", "where", "golden -> faulty", "errors", "healed", "from"
+        probed = _counted(variables, "probed location" if comparer.probes.patterns else "variable")
+        yield f"What went wrong: {probed}, and {others:,} of the registers and other places"
+        when = f"{comparer.clock.name}" if comparer.clock else "step"
+        header = "location", when, "where", "golden -> faulty", "off by", "errors", "wrong for", "from"
         yield from _table([header, *self._location_rows(graph)])
         if len(graph.nodes) < signature.location_count:
             yield "  (--all lists every location)"
@@ -114,9 +144,10 @@ class Report:
                 sources[edge.target].append(f"{edge.source} ({edge.kind})")
         for node in graph.nodes:
             blamed = sources[node.location]
+            when = _number(node.first_step if node.clock_first is None else node.clock_first)
             yield (
-                node.location, f"{node.first_step:,}", self._place(node.pc), _change(node), f"{node.errors:,}",
-                "no" if node.healed_step is None else f"{node.healed_step:,}",
+                node.location, when, self._place(node.pc), _change(node), _off_by(node), f"{node.errors:,}",
+                _wrong_for(node),
                 ", ".join(blamed[:_SOURCES] + ["..."] * (len(blamed) > _SOURCES)),
             )  # fmt: skip
 
@@ -143,7 +174,7 @@ class Report:
 
     def _interest(self, link: Link) -> int:
         """Lower for what a reader would sooner see."""
-        if link.kind == Kind.VARIABLE:
+        if link.kind in (Kind.VARIABLE, Kind.HEAP):
             return 0
         if self._program.own_code().holds(link.pc):
             return 1 if link.is_branch else 2
@@ -188,56 +219,23 @@ class Report:
         right = "" if link.golden is None else f", not {_value(link.golden, link.part)}"
         return f"{link.location} = {_value(link.faulty, link.part)}{right}"
 
+    def _gaps(self) -> Iterator[str]:
+        gaps = self._found.gaps
+        if missing := [gap.variable for gap in gaps if gap.lines is None]:
+            yield f"Optimised out, or kept where it cannot be followed: {_some(missing)}."
+        partly = [(name, lines) for name, lines in gaps if lines]
+        yield from (f"{name} is optimised out at {_some([*map(str, lines)])}." for name, lines in partly[:_OTHERS])
+        if partly[_OTHERS:]:
+            yield f"So in places are {_some([name for name, _ in partly[_OTHERS:]])}."
+
     def _limits(self) -> Iterator[str]:
         partings, scope = self._signature.partings, self._faulty.summary.scope
         if partings and not partings[-1].met and self._found.ending.kind != End.EXIT:
             yield "What the runs wrote after they last parted is not judged, because they never met again."
         if scope != type(scope)():
             yield "Only the steps that were recorded with their operands are compared."
+        if not self._found.comparer.probes.has_debug_information:
+            yield f"{self._program.executable.name} has no debug information: build it with -g to see its variables."
+        yield from self._gaps()
         if self._signature.edges_cut:
             yield "Some edges are missing: a value came from too many locations to keep them all."
-
-
-def _values(values: Values) -> dict[str, str]:
-    return {"golden": hex(values.golden), "faulty": hex(values.faulty)}
-
-
-def _fields(row: Corruption | Link) -> dict[str, Any]:
-    return {name: value for name, value in row._asdict().items() if name != "part"}
-
-
-def as_object(found: Diff) -> dict[str, Any]:
-    signature, program = found.signature, found.program
-
-    def place(pc: int) -> dict[str, Any]:
-        line = program.line_at(pc)
-        return {"pc": hex(pc), "function": program.function_at(pc), "source": line and str(line)}
-
-    def corruption(node: Corruption) -> dict[str, Any]:
-        return _fields(node) | place(node.pc) | {"first": _values(node.first), "last": _values(node.last)}
-
-    def point(at: Point) -> dict[str, Any]:
-        return at._asdict() | place(at.pc)
-
-    def parting(row: Parting) -> dict[str, Any]:
-        return {"parted": point(row.parted), "met": row.met and point(row.met), "lost": row.lost}
-
-    def link(row: Link) -> dict[str, Any]:
-        values = {"golden": None if row.golden is None else hex(row.golden), "faulty": hex(row.faulty)}
-        return _fields(row) | place(row.pc) | values | {"encoding": row.encoding.hex()}
-
-    return {
-        **found.verdict._asdict(),
-        "activation": signature.activation,
-        "latency": found.latency,
-        "cause": str(found.ending.cause) if found.ending.cause else None,
-        "address": None if found.ending.address is None else hex(found.ending.address),
-        "wrong_output": found.wrong_output and found.wrong_output._asdict(),
-        "signature": [*map(corruption, signature.corruptions)],
-        "edges": [edge._asdict() for edge in signature.edges],
-        "variable_edges": [edge._asdict() for edge in signature.probed_edges],
-        "edges_cut": signature.edges_cut,
-        "parting_count": signature.parting_count,
-        "partings": [*map(parting, signature.partings)],
-        "chain": [*map(link, found.chain)],
-    }

@@ -1,6 +1,7 @@
 """Why a step went wrong: its wrong inputs, and the link that hands them on to what it writes."""
 
-from propagate.engine.cursor import cells_at, index_at, next_instruction, step_of
+from propagate.engine.blocks import shadow_address
+from propagate.engine.cursor import cells_at, function_of, index_at, next_instruction, step_of
 from propagate.engine.rows import NEVER, find
 from propagate.engine.sources import merge
 from propagate.engine.state import (
@@ -8,12 +9,16 @@ from propagate.engine.state import (
     AS_VALUE,
     CONTROL,
     DATA,
+    FAULTY,
     READS,
     USES_REGISTER,
     cell_in,
     effect_in,
+    facts_in,
     lane_in,
     link_at,
+    location_at,
+    passage_in,
     register_at,
     word_at,
 )
@@ -38,6 +43,30 @@ def begin(state: Record, cause: Record) -> None:
     if state.apart:
         cause.parent, cause.kind = state.control.parent, CONTROL
         cause.direct, cause.origin = state.control.direct, state.control.origin
+        cause.maker = state.control.maker
+
+
+@inlined
+def note_function(state: Record, index: int) -> None:
+    """Say whose instruction the faulty run is at."""
+    facts = facts_in(state.faulty.facts, index)
+    state.function, state.in_library = function_of(state, state.faulty, index), not facts.function
+    state.saving = facts.saves
+
+
+@inlined
+def _pass_on(state: Record, link: Record) -> int:
+    """Note the error's passage between functions, and give the maker of what follows from it.
+
+    Keeping a register for the caller is no reading, and a library's own state enters none of its callers.
+    """
+    if link.maker == state.function or state.saving or not link.judged:
+        return link.maker
+    passage_in(state.passages, link.maker).left = True
+    if link.in_library and state.in_library and not location_at(state, link.location).named:
+        return link.maker
+    passage_in(state.passages, state.function).entered = True
+    return state.function
 
 
 @inlined
@@ -47,6 +76,9 @@ def add_input(state: Record, cause: Record, number: int, kind: int) -> None:
     if state.apart and link.parent == state.branch:  # it says no more than the branch does
         return
     cause.inputs += kind == DATA
+    maker = _pass_on(state, link)
+    if maker == state.function or cause.score == NEVER:
+        cause.maker = maker
     cause.direct = merge(state, cause.direct, link.direct, kind)
     cause.origin = merge(state, cause.origin, link.origin, kind)
     score = kind << _DEPTH_BITS | link.depth
@@ -63,6 +95,7 @@ def add_register(state: Record, cause: Record, word: int, bits: int, kind: int) 
 
 @compiled
 def add_memory(state: Record, cause: Record, address: int, size: int) -> None:
+    address = shadow_address(state, FAULTY, address)
     end, previous = address + size, 0
     for start in range(address & -WORD, end, WORD):
         row = find(state.words, start)
@@ -85,7 +118,21 @@ def _add_kernel_inputs(state: Record, cause: Record) -> None:
             inputs = cause.inputs
         elif effect.kind == READS and not inputs:
             add_memory(state, cause, effect.where, effect.size)
+        if effect.kind == READS and cause.parent:
+            passage_in(state.passages, cause.maker).left = True
         n += 1
+
+
+@compiled
+def _add_moved_heap(state: Record, cause: Record, twins: int) -> None:
+    """A pointer into a moved block is not wrong, but what its bits decide is, and that comes from what moved it."""
+    side = state.faulty
+    for n in range(next_instruction(side).lanes if twins else 0):
+        if cell_in(cells_at(side, side.offset), n).before != cell_in(twins, n).before:
+            link = link_at(state, state.moved)
+            cause.parent, cause.kind, cause.maker = state.moved, CONTROL, 0
+            cause.direct, cause.origin = merge(state, 0, link.direct, CONTROL), merge(state, 0, link.origin, CONTROL)
+            return
 
 
 @compiled
@@ -113,6 +160,8 @@ def gather(state: Record, cause: Record, twins: int, value_lane: int) -> None:
             add_register(state, cause, cell.where, lane.reads, DATA)
     if side.next_effect == step_of(side):
         _add_kernel_inputs(state, cause)
+    if state.moved and value_lane == ALL_LANES and not cause.parent:
+        _add_moved_heap(state, cause, twins)
 
 
 @inlined
@@ -126,7 +175,9 @@ def new_link(state: Record, cause: Record, where: int, size: int, value: int) ->
     link.parent, link.kind, link.direct, link.origin = cause.parent, cause.kind, cause.direct, cause.origin
     link.depth = link_at(state, cause.parent).depth + 1
     link.where, link.size, link.golden, link.faulty = where, size, 0, value
+    link.maker, link.in_library = cause.maker if cause.parent else state.function, state.in_library
     link.judged = link.landmark = False
+    link.location = 0
     return number
 
 
@@ -136,3 +187,4 @@ def copy_link(source: Record, link: Record) -> None:
     link.parent, link.kind, link.direct, link.origin = source.parent, source.kind, source.direct, source.origin
     link.where, link.size, link.golden, link.faulty = source.where, source.size, source.golden, source.faulty
     link.judged, link.landmark = source.judged, source.landmark
+    link.maker, link.in_library, link.location = source.maker, source.in_library, source.location

@@ -34,9 +34,10 @@ def _visit_held(state: Record, numbers: Array, marking: bool) -> None:
             links[byte] = _visit(links[byte], numbers, marking)
     for word in range(REGISTER_WORDS):
         register_at(state, word).link = _visit(register_at(state, word).link, numbers, marking)
-    for cause in (state.cause, state.control):
+    for cause in (state.cause, state.control, state.plant):
         cause.parent = _visit(cause.parent, numbers, marking)
     state.branch, state.missed = _visit(state.branch, numbers, marking), _visit(state.missed, numbers, marking)
+    state.moved = _visit(state.moved, numbers, marking)
     state.emitted, state.last = _visit(state.emitted, numbers, marking), _visit(state.last, numbers, marking)
 
 

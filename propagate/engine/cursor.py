@@ -6,9 +6,9 @@ The runs share one stack of frames, each with a depth of its own. That is enough
 import numpy as np
 
 from propagate.engine.rows import NEVER, element_of
-from propagate.engine.state import cell_in, facts_in, frame_in, instruction_in, rank_in
+from propagate.engine.state import GOLDEN, cell_in, facts_in, frame_in, instruction_in, lane_in, rank_in, region_at
 from tracer.compiled import Record, compiled, inlined, load_word
-from tracer.trace.tables import CALL, CELL, RETURN
+from tracer.trace.tables import CALL, CELL, REGISTER, RETURN
 from tracer.words import WORD
 
 NO_MARK = -1
@@ -51,15 +51,37 @@ def faults(side: Record) -> bool:
 
 
 @compiled
-def stack_pointer(side: Record, offset: int) -> int:
-    """The stack pointer before a step of this chunk. Offsets never decrease, so no step is searched twice."""
-    for earlier in range(offset - 1, side.stack_offset - 1, -1):
-        lane = facts_in(side.facts, index_at(side, earlier)).stack_lane
-        if lane >= 0:
-            side.stack_pointer = cell_in(cells_at(side, earlier), lane).after
+def _look_back(side: Record, word: int, offset: int) -> None:
+    for earlier in range(offset - 1, side.word_offsets[word] - 1, -1):
+        index = index_at(side, earlier)
+        if facts_in(side.facts, index).written >> word & 1:
+            instruction = instruction_in(side.instructions, index)
+            for n in range(instruction.lanes):
+                lane = lane_in(side.lanes, instruction.first_lane + n)
+                if lane.place == REGISTER and lane.word == word and lane.writes:
+                    side.words[word] = cell_in(cells_at(side, earlier), n).after
             break
-    side.stack_offset = offset
-    return side.stack_pointer
+    side.word_offsets[word] = offset
+
+
+@inlined
+def register_value(side: Record, word: int, offset: int) -> int:
+    """A register before a step of this chunk. Offsets never decrease, so no step is searched twice for one."""
+    if side.word_offsets[word] != offset:
+        _look_back(side, word, offset)
+    return side.words[word]
+
+
+@inlined
+def stack_pointer(side: Record, offset: int) -> int:
+    return register_value(side, side.stack_word, offset)
+
+
+@inlined
+def function_of(state: Record, side: Record, index: int) -> int:
+    """The own function that an instruction is in, or that it works for."""
+    function = facts_in(side.facts, index).function
+    return function if function else frame_in(state.frames.rows, side.depth).function
 
 
 @inlined
@@ -89,6 +111,21 @@ def _unwound_depth(state: Record, side: Record, bare: bool) -> int:
     return depth
 
 
+@inlined
+def _push_frame(state: Record, side: Record) -> Record:
+    frame = frame_in(state.frames.rows, side.depth + 1)
+    frame.function, frame.region = function_of(state, side, side.previous), facts_in(side.facts, side.previous).region
+    frame.shared_step = 0 if state.apart else step_of(state.golden)
+    base = region_at(state, frame.region).base
+    if base and side.run == GOLDEN:
+        frame.base = register_value(side, base, side.offset)
+    side.depth += 1
+    if side.depth == state.frames.count:
+        state.frames.count += 1
+        frame.listed = 0
+    return frame
+
+
 @compiled
 def arrive(state: Record, side: Record) -> None:
     """Finish the previous step's call, return or indirect jump, now that its target is known."""
@@ -96,9 +133,7 @@ def arrive(state: Record, side: Record) -> None:
     previous, address = instruction_in(side.instructions, side.previous), next_instruction(side).address
     if flow == CALL:
         if address != previous.address + previous.size:  # else it only asks where it is
-            side.depth += 1
-            state.frames.count = max(state.frames.count, side.depth + 1)
-            frame = frame_in(state.frames.rows, side.depth)
+            frame = _push_frame(state, side)
             frame.return_address = previous.address + previous.size
             frame.mark = side.mark if state.apart else facts_in(side.facts, side.previous).node
             frame.stack_pointer[side.run] = NEVER if previous.bare else stack_pointer(side, side.offset)

@@ -1,5 +1,6 @@
 """Running the compiled comparison: its memory, its input, and the tables that it leaves."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from propagate.engine import merge, state
 from propagate.engine.chains import compact
-from propagate.engine.inputs import Feed, Studied, study
+from propagate.engine.inputs import Feed, Interest, Studied, study
 from propagate.engine.order import flow_edges, moves_of, ranks_of
 from propagate.engine.rows import NEVER, Table
 from propagate.engine.state import FAULTY, FIRST_MEMORY_LOCATION, GOLDEN, PROGRAM_COUNTER
@@ -24,11 +25,15 @@ _MOST_SETS, _MOST_EDGES = 1 << 18, 1 << 19
 _STACK_SIZE = 8 << 20
 
 
-class Spans(NamedTuple):
-    """The variables, sorted and disjoint."""
+class Atlas(NamedTuple):
+    """What the comparison knows of the program."""
 
-    rows: Array  # SPAN
+    spans: Array  # SPAN, sorted and disjoint; the last is that of the events
     layouts: Array  # uint8
+    regions: Array  # REGION, in order; the first and the last have nothing
+    slots: Array  # SLOT
+    function_count: int  # they are numbered from 1
+    call_key: Callable[[str], int]  # of a probed system call, or 0
 
 
 class Findings(NamedTuple):
@@ -43,7 +48,9 @@ class Findings(NamedTuple):
     apart_steps: int
     emitted: int  # the link that stands for the watched byte's output
     last: int  # the link that stands for the faulty run's last step
+    first_step: int
     end_step: int
+    passages: Array
     edges_cut: bool
     mappings: list[Mapping]  # all that either run had, the faulty one's latest last
 
@@ -51,9 +58,9 @@ class Findings(NamedTuple):
 class Baseline:
     """What is worked out once for a golden run, however many runs are compared with it."""
 
-    def __init__(self, golden: Run, isa: Isa, spans: Spans) -> None:
+    def __init__(self, golden: Run, isa: Isa, atlas: Atlas) -> None:
         self.run, self.isa = golden, isa
-        self.spans = Spans(np.append(spans.rows, np.array((NEVER, NEVER, 0, 0, 0), state.SPAN)), spans.layouts)
+        self.atlas = atlas._replace(spans=np.append(atlas.spans, np.array((NEVER, NEVER, 0, 0, 0, 0), state.SPAN)))
         self._addresses = np.unique(golden.code.instructions["address"])
         self.studied = self.study(golden)
         self.registers = np.zeros(REGISTER_WORDS, state.REGISTER_SHADOW)
@@ -61,15 +68,17 @@ class Baseline:
         self.registers["location"][isa.pc_word] = PROGRAM_COUNTER
 
     def study(self, run: Run) -> Studied:
-        return study(run.code, self.isa, self._addresses)
+        return study(run.code, self.isa, self._addresses, self.atlas.regions)
 
     @cached_property
     def edges(self) -> Array:
         return _edges_of(self.run, self.studied)
 
-    def compare(self, faulty: Run, both_exit: bool, watched: Difference | None = None) -> Findings:
+    def compare(
+        self, faulty: Run, activation: int | None, both_exit: bool, watched: Difference | None = None
+    ) -> Findings:
         """Runs that `both_exit` meet at their ends, at the latest. `watched` is the output byte to explain."""
-        return _Comparison(self, faulty, both_exit, watched).finish()
+        return _Comparison(self, faulty, activation or 0, both_exit, Interest(watched, self.atlas.call_key)).finish()
 
 
 def _edges_of(run: Run, studied: Studied) -> Array:
@@ -77,11 +86,11 @@ def _edges_of(run: Run, studied: Studied) -> Array:
 
 
 class _Comparison:
-    def __init__(self, baseline: Baseline, faulty: Run, both_exit: bool, watched: Difference | None) -> None:
+    def __init__(self, baseline: Baseline, faulty: Run, activation: int, both_exit: bool, interest: Interest) -> None:
         self._baseline, self._run, self._studied = baseline, faulty, baseline.study(faulty)
         self._state = whole = np.zeros(1, state.STATE)
-        self._golden = Feed(whole["golden"], GOLDEN, baseline.studied, baseline.run.chunks(), baseline.isa, watched)
-        self._faulty = Feed(whole["faulty"], FAULTY, self._studied, faulty.chunks(), baseline.isa, watched)
+        self._golden = Feed(whole["golden"], GOLDEN, baseline.studied, baseline.run.chunks(), baseline.isa, interest)
+        self._faulty = Feed(whole["faulty"], FAULTY, self._studied, faulty.chunks(), baseline.isa, interest)
         self._links = Table(whole["links"], state.LINK, _LINKS)
         self._words = Table(whole["words"], state.WORD_SHADOW, 1 << 11)
         self._pending = Table(whole["pending"], state.PENDING, 1 << 11)
@@ -89,20 +98,26 @@ class _Comparison:
         self._locations = Table(whole["locations"], state.LOCATION, 1 << 11, fixed=FIRST_MEMORY_LOCATION)
         self._sets = Table(whole["sets"], state.SOURCES, 1 << 11, _MOST_SETS)
         self._edges = Table(whole["edges"], state.EDGES, 1 << 11, _MOST_EDGES)
+        self._locals = Table(whole["held"], state.HELD, 1 << 10)
+        self._blocks = Table(whole["blocks"], state.BLOCK, 1 << 10)
+        atlas, isa = baseline.atlas, baseline.isa
         self._held: dict[str, Array] = {}
         self._point_to(
             registers=baseline.registers.copy(),
             merges=np.zeros(state.REMEMBERED_MERGES, state.MERGED),
             partings=np.zeros(state.LISTED_PARTINGS + 1, state.PARTING),
-            spans=baseline.spans.rows,
-            layouts=baseline.spans.layouts,
+            passages=np.zeros(atlas.function_count + 1, state.PASSAGE),
+            spans=atlas.spans,
+            layouts=atlas.layouts,
+            regions=atlas.regions,
+            slots=atlas.slots,
         )
-        whole[["span_count", "judges_ends", "changed_start", "cause_step"]] = (
-            len(baseline.spans.rows),
-            both_exit,
-            NEVER,
-            -2,
-        )
+        start = whole[0]
+        start["span_count"], start["event_span"] = len(atlas.spans), len(atlas.spans) - 2
+        start["judges_ends"], start["activation"], start["cause_step"] = both_exit, activation, -2
+        start["changed_start"] = start["heap_start"] = start["plant"]["score"] = NEVER
+        start["pointer_size"], start["result_word"] = isa.pointer_size, isa.result_word
+        start["call_words"] = isa.call_words[:2] or 0
 
     def _point_to(self, **arrays: Array) -> None:
         self._held |= arrays
@@ -116,7 +131,7 @@ class _Comparison:
             self._links.reserve(self._links.count + self._words.count + room)  # so that compacting stays linear
         for table in (self._links, self._words, self._pending):
             table.reserve(room)
-        for table in (self._frames, self._locations, self._sets, self._edges):
+        for table in (self._frames, self._locations, self._sets, self._edges, self._locals, self._blocks):
             table.reserve(_STEP_ROOM)
 
     def _order(self) -> None:
@@ -127,6 +142,7 @@ class _Comparison:
     def finish(self) -> Findings:
         self._golden.advance()
         self._faulty.advance()
+        self._first_step = int(self._state["faulty"]["first_step"][0])
         for mapping in self._golden.mappings:
             if mapping.name == "[stack]":
                 self._state[["stack_start", "stack_end"]] = min(mapping.start, mapping.end - _STACK_SIZE), mapping.end
@@ -147,6 +163,6 @@ class _Comparison:
         return Findings(
             self._locations.rows, self._edges.rows[1:], self._sets.rows, self._links.rows,
             self._held["partings"][: found["parting_count"]], int(found["parting_count"]), int(found["apart_steps"]),
-            int(found["emitted"]), int(found["last"]), self._faulty.end_step, bool(found["edges_cut"]),
-            [*self._golden.mappings, *self._faulty.mappings],
+            int(found["emitted"]), int(found["last"]), self._first_step, self._faulty.end_step,
+            self._held["passages"], bool(found["edges_cut"]), [*self._golden.mappings, *self._faulty.mappings],
         )  # fmt: skip

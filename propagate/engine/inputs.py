@@ -1,18 +1,33 @@
 """A run's code and chunks, laid out for the compiled comparison."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from propagate.engine.rows import NEVER, mix
-from propagate.engine.state import AS_ADDRESS, AS_STEPPED, EFFECT, EMITS, FACTS, READS, USES_REGISTER, WRITES
+from propagate.engine.state import (
+    ACTS,
+    AS_ADDRESS,
+    AS_STEPPED,
+    EFFECT,
+    EMITS,
+    FACTS,
+    FOLLOWED_WORDS,
+    OCCURS,
+    READS,
+    SENSES,
+    USES_REGISTER,
+    WRITES,
+)
 from propagate.outcome import Difference
 from tracer.compiled import Array, Record, compiled, entry
 from tracer.isa.base import Isa
 from tracer.process import KernelEvent, Mapping
 from tracer.trace.tables import CALL, INDIRECT_JUMP, MEMORY, REGISTER, REPEAT, RETURN, Chunk, Code
 from tracer.words import WORD, signed
+
+SIMULATOR = "simulator"  # the name of its events
 
 
 @compiled
@@ -31,22 +46,64 @@ def _identity(instruction: Record) -> int:
     return digest
 
 
+@compiled
+def _region_of(regions: Array, address: int) -> int:
+    low, high = 0, len(regions) - 1
+    while low < high:
+        middle = (low + high + 1) >> 1
+        if regions[middle].start <= address:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
 @entry
-def _study(instructions: Array, all_lanes: Array, stack_word: int, count_word: int, facts: Array, roles: Array) -> None:
+def _place(instructions: Array, regions: Array, facts: Array) -> None:
+    number = 0
     for index in range(len(instructions)):
         instruction, fact = instructions[index], facts[index]
-        fact.identity, fact.stack_lane = _identity(instruction), -1
+        address, end = instruction.address, instruction.address + instruction.size
+        if not regions[number].start <= address < regions[number + 1].start:
+            number = min(_region_of(regions, address), len(regions) - 2)
+        region = regions[number]
+        fact.region, fact.binding, fact.function = number, region.binding, region.function
+        fact.hooked = region.allocator != 0 or region.events.first < region.events.end
+        following = number if end < regions[number + 1].start else _region_of(regions, end)
+        fact.following = 0 if fact.transfer else following
+
+
+@compiled
+def _saves(lanes: Array, stack_word: int, kept: int) -> bool:
+    """Whether these are the lanes of a push or pop of a register that calls keep."""
+    pushes = is_kept = False
+    for lane in lanes:
+        pushes |= lane.place == MEMORY and lane.base == stack_word and not lane.explicit
+        is_kept |= lane.place == REGISTER and lane.word < FOLLOWED_WORDS and kept >> lane.word & 1 != 0
+        if lane.place == MEMORY and lane.explicit:
+            return False
+    return pushes and is_kept
+
+
+@entry
+def _study(
+    instructions: Array, all_lanes: Array, stack_word: int, count_word: int, kept: int, facts: Array, roles: Array
+) -> None:
+    for index in range(len(instructions)):
+        instruction, fact = instructions[index], facts[index]
+        fact.identity = _identity(instruction)
         fact.transfer = instruction.flow if instruction.flow in (CALL, RETURN, INDIRECT_JUMP) else 0
         lanes = all_lanes[instruction.first_lane : instruction.first_lane + instruction.lanes]
         for n in range(len(lanes)):
             lane = lanes[n]
             if lane.place != REGISTER:
                 continue
-            if lane.word == stack_word and lane.writes:
-                fact.stack_lane = n
+            if lane.word < FOLLOWED_WORDS and lane.writes:
+                fact.written |= 1 << lane.word
             if _forms_address(lane.word, lanes) or (instruction.flow == REPEAT and lane.word == count_word):
                 stepped = lane.reads and lane.writes and not lane.explicit
                 roles[instruction.first_lane + n] = AS_STEPPED if stepped else AS_ADDRESS
+        fact.saves = fact.written >> stack_word & 1 and not fact.transfer and _saves(lanes, stack_word, kept)
 
 
 class Studied(NamedTuple):
@@ -56,10 +113,12 @@ class Studied(NamedTuple):
     node_count: int
 
 
-def study(code: Code, isa: Isa, known: Array) -> Studied:
+def study(code: Code, isa: Isa, known: Array, regions: Array) -> Studied:
     """`known` are the golden run's addresses, sorted. They are the first nodes, and other addresses follow."""
     facts, roles = np.zeros(len(code.instructions), FACTS), np.zeros(len(code.lanes), np.uint8)
-    _study(code.instructions, code.lanes, isa.stack_word, isa.count_word, facts, roles)
+    kept = sum(1 << word for word in isa.kept_words)
+    _study(code.instructions, code.lanes, isa.stack_word, isa.count_word, kept, facts, roles)
+    _place(code.instructions, regions, facts)
     addresses = code.instructions["address"]
     nodes = known.searchsorted(addresses).clip(max=len(known) - 1)
     is_new = known[nodes] != addresses
@@ -69,18 +128,26 @@ def study(code: Code, isa: Isa, known: Array) -> Studied:
     return Studied(code, facts, roles, len(known) + len(new))
 
 
+class Interest(NamedTuple):
+    """What a comparison looks for in the kernel's events."""
+
+    watched: Difference | None  # the output byte to explain
+    call_key: Callable[[str], int]  # of a probed system call, or 0
+
+
 class Feed:
     """Hands one run's chunks to its cursor, and keeps alive what the cursor points to."""
 
     def __init__(
-        self, side: Array, run: int, studied: Studied, chunks: Iterable[Chunk], isa: Isa, watched: Difference | None
+        self, side: Array, run: int, studied: Studied, chunks: Iterable[Chunk], isa: Isa, interest: Interest
     ) -> None:
-        self._side, self._chunks, self._isa, self._watched = side, iter(chunks), isa, watched
+        self._side, self._chunks, self._isa, self._interest = side, iter(chunks), isa, interest
         self.mappings: dict[Mapping, None] = {}  # all that the run has had, latest last
         self.room = 0  # the rows that one step of this chunk may add to a table, beyond its lanes
         self.end_step = 0
         arrays = studied.code.instructions, studied.code.lanes, studied.facts, studied.roles
         side[["run", "instructions", "lanes", "facts", "roles", "wild_step"]] = run, *_addresses(arrays), -1
+        side["stack_word"] = isa.stack_word
 
     def advance(self) -> None:
         chunk = next((chunk for chunk in self._chunks if len(chunk.instructions)), None)
@@ -99,7 +166,7 @@ class Feed:
         self._side[["changes_left", "faulted_count"]] = len(chunk.changes), len(chunk.faulted)
         next_change = chunk.changes["step"][0] if len(chunk.changes) else NEVER
         self._side[["next_change", "next_effect"]] = next_change, effects["step"][0]
-        self._side[["stack_pointer", "stack_offset"]] = chunk.registers[self._isa.stack_word], 0
+        self._side["words"], self._side["word_offsets"] = chunk.registers[:FOLLOWED_WORDS], 0
 
     def _effects(self, events: list[KernelEvent]) -> Array:
         written = b"".join(write.data for event in events for write in event.writes)
@@ -107,12 +174,17 @@ class Feed:
         return np.array([*self._effect_rows(events), (NEVER, 0, 0, 0, 0)], EFFECT)
 
     def _effect_rows(self, events: list[KernelEvent]) -> Iterator[tuple[int, int, int, int, int]]:
-        data, watched = self._written.ctypes.data, self._watched
+        data, (watched, call_key) = self._written.ctypes.data, self._interest
         for event in events:
+            reads, writes = (SENSES, ACTS) if event.name == SIMULATOR else (READS, WRITES)
+            if reads == SENSES:
+                yield event.step, SENSES, 0, 0, 0  # it runs, even if it reads nothing
+            elif key := call_key(event.name):
+                yield event.step, OCCURS, key, 0, 0
             for word in self._isa.argument_words[: len(event.arguments)]:
                 yield event.step, USES_REGISTER, word, 0, 0
             for read in event.reads:
-                yield event.step, READS, signed(read.address), len(read.data), 0
+                yield event.step, reads, signed(read.address), len(read.data), 0
             for emission in event.emissions:
                 if (
                     watched
@@ -121,7 +193,7 @@ class Feed:
                 ):
                     yield event.step, EMITS, signed(emission.address + watched.offset - emission.offset), 1, 0
             for write in event.writes:
-                yield event.step, WRITES, signed(write.address), len(write.data), data
+                yield event.step, writes, signed(write.address), len(write.data), data
                 data += len(write.data)
 
 

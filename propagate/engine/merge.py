@@ -3,11 +3,14 @@
 `advance` returns whenever it needs something of Python, and goes on from there when it is called again.
 """
 
-from propagate.engine.causes import add_input, begin, clear, new_link
+from propagate.engine.allocators import inherit_allocation, leave_allocator, watch_allocator
+from propagate.engine.bindings import bind
+from propagate.engine.causes import add_input, begin, clear, new_link, note_function
 from propagate.engine.cursor import (
     arrive,
     cells_at,
     depart,
+    faults,
     move_mark,
     next_facts,
     next_instruction,
@@ -15,7 +18,9 @@ from propagate.engine.cursor import (
     stack_pointer,
     step_of,
 )
+from propagate.engine.effects import effects_alone, effects_together, pass_effects
 from propagate.engine.errors import count_error
+from propagate.engine.events import judge_tally, notice_events
 from propagate.engine.shadow import AT_END, AT_MEETING, AT_STEP, expect_missed, is_crowded, judge_some
 from propagate.engine.state import (
     CONTROL,
@@ -24,6 +29,7 @@ from propagate.engine.state import (
     LISTED_PARTINGS,
     PROGRAM_COUNTER,
     STATE,
+    UNBOUND,
     UNSEEN,
     facts_in,
     frame_in,
@@ -31,12 +37,11 @@ from propagate.engine.state import (
     link_at,
     location_at,
     parting_in,
+    passage_in,
 )
 from propagate.engine.steps import (
     pass_change,
-    pass_effects,
     put_changes,
-    put_effects,
     step_alike,
     step_alone,
     step_unlike,
@@ -71,13 +76,34 @@ def _values_differ(golden: Record, faulty: Record) -> bool:
     return difference != 0
 
 
+@inlined
+def _arrive(state: Record, side: Record) -> None:
+    arrive(state, side)
+    state.bound = UNBOUND
+    if side.depth < side.allocation.depth:
+        leave_allocator(state, side)
+
+
+@inlined
+def _is_hooked(side: Record) -> bool:
+    return next_facts(side).hooked | side.allocation.unseen != 0
+
+
+@inlined
+def _judge_before_step(state: Record, occasion: int) -> None:
+    golden = state.golden
+    state.judging, state.now, state.bound = occasion, step_of(state.faulty), UNBOUND
+    state.region, state.region_offset = 0 if _is_over(golden) else next_facts(golden).region, golden.offset
+    state.judgement += 1
+
+
 @compiled
 def _arrive_together(state: Record) -> None:
     """The golden run arrives last, so a frame that both enter has its return address."""
     for side in (state.faulty, state.golden):
         if side.transfer and not _is_over(side):
             side.mark = facts_in(side.facts, side.previous).node
-            arrive(state, side)
+            _arrive(state, side)
 
 
 @compiled
@@ -105,6 +131,7 @@ def _part(state: Record) -> None:
     parting.met, parting.lost = False, _is_wild(state)
     if state.cause_step != step - 1:
         clear(state.cause)
+        note_function(state, faulty.previous)
     state.branch = new_link(state, state.cause, ZERO_WORD, 0, next_instruction(faulty).address)
     branch = link_at(state, state.branch)
     branch.golden, branch.judged = 0 if _is_over(golden) else next_instruction(golden).address, True
@@ -135,8 +162,8 @@ def _meet(state: Record) -> None:
 def _judge_apart(state: Record, occasion: int) -> None:
     begin(state, state.narrow)
     expect_missed(state, state.narrow)
-    state.apart, state.judging, state.now = False, occasion, step_of(state.faulty)
-    state.judgement += 1
+    state.apart = False
+    _judge_before_step(state, occasion)
 
 
 @compiled
@@ -147,28 +174,29 @@ def _change_together(state: Record) -> None:
         clear(state.cause)
         state.cause.kind = UNSEEN
     expect_missed(state, state.cause)
-    state.judging, state.now = AT_STEP, step_of(state.faulty)
-    state.judgement += 1
+    _judge_before_step(state, AT_STEP)
 
 
 @compiled
 def _compare_step(state: Record, alike: bool, kernel: bool) -> None:
     golden, faulty = state.golden, state.faulty
-    state.now = step_of(faulty)
+    state.now, state.region, state.region_offset = step_of(faulty), next_facts(golden).following, golden.offset + 1
     state.judgement += 1
     if alike:
         step_alike(state)
     else:
         step_unlike(state)
     if kernel:
-        put_effects(state, golden, faulty)
-        put_effects(state, faulty, golden)
-        pass_effects(golden)
-        pass_effects(faulty)
-        expect_missed(state, state.cause)
-        state.judging = AT_STEP
+        effects_together(state)
     if state.judging:
         judge_some(state)
+
+
+@compiled
+def _notice_together(state: Record) -> None:
+    watch_allocator(state, state.golden)
+    watch_allocator(state, state.faulty)
+    notice_events(state, state.faulty)
 
 
 @compiled
@@ -177,22 +205,30 @@ def _run_together(state: Record) -> int:
     while not (_is_over(golden) or _is_over(faulty)):
         if golden.transfer | faulty.transfer:
             _arrive_together(state)
-            if state.frames.count > state.frames.limit:
+            if state.frames.count > state.frames.limit or state.blocks.count > state.blocks.limit:
+                return GO_ON
+        facts, twin = next_facts(faulty), next_facts(golden)
+        if twin.binding != state.bound and state.judgement and twin.node == facts.node:
+            bind(state)
+            if state.judging or is_crowded(state):
                 return GO_ON
         if golden.next_change <= step_of(golden) or faulty.next_change <= step_of(faulty):
             _change_together(state)
             return GO_ON
-        alike = next_facts(golden).identity == next_facts(faulty).identity
-        if not alike and next_facts(golden).node != next_facts(faulty).node:
+        alike = twin.identity == facts.identity
+        if not alike and twin.node != facts.node:
             break
         faulty.depth = golden.depth
+        hooked = twin.hooked | golden.allocation.unseen | faulty.allocation.unseen != 0
+        if hooked:
+            _notice_together(state)
         kernel = golden.next_effect == step_of(golden) or faulty.next_effect == step_of(faulty)
         unequal = kernel or not alike or _values_differ(golden, faulty)
         if unequal:
             _compare_step(state, alike, kernel)
         depart(golden)
         depart(faulty)
-        if unequal and (state.judging or is_crowded(state)):
+        if unequal | hooked and (state.judging or is_crowded(state)):
             return GO_ON
     if _is_over(faulty):
         return DONE if faulty.ended else GO_ON
@@ -211,10 +247,12 @@ def _move_alone(state: Record, side: Record, other: Record) -> None:
         put_changes(state, side)
     if side.run == FAULTY and (side.wild_step == step_of(side) or next_instruction(side).size == 0):
         _parting(state).lost = True
+    if _is_hooked(side):
+        watch_allocator(state, side)
+        notice_events(state, side)
     step_alone(state, side)
     if side.next_effect == step_of(side):
-        put_effects(state, side, other)
-        pass_effects(side)
+        effects_alone(state, side, other)
     move_mark(state, side)
     depart(side)
 
@@ -235,6 +273,13 @@ def _lead(state: Record) -> int:
 
 
 @compiled
+def _judge_event(state: Record, is_whole: bool) -> None:
+    begin(state, state.narrow)
+    state.judgement += 1
+    judge_tally(state, state.narrow, is_whole)
+
+
+@compiled
 def _run_apart(state: Record) -> int:
     golden, faulty = state.golden, state.faulty
     while not is_crowded(state):
@@ -242,10 +287,18 @@ def _run_apart(state: Record) -> int:
             if _is_over(side) and not side.ended:
                 return GO_ON
             if side.transfer and not _is_over(side):
-                arrive(state, side)
+                _arrive(state, side)
         if _is_over(faulty) and (_is_over(golden) or not state.judges_ends):
-            return DONE
+            if not state.tallied:
+                return DONE
+            faulty.offset -= 1
+            _judge_event(state, _is_over(golden))
+            faulty.offset += 1
+            continue
         lead = _lead(state)
+        if lead == 0 and state.tallied:
+            _judge_event(state, True)
+            continue
         if lead == 0:
             _meet(state)
             break
@@ -257,19 +310,24 @@ def _run_apart(state: Record) -> int:
 def _catch_up(state: Record) -> None:
     """Take the golden run to the step at which the faulty one's chunks start. Up to there the runs are the same."""
     golden, faulty = state.golden, state.faulty
-    while not _is_over(golden) and state.frames.count <= state.frames.limit:
+    while (
+        not _is_over(golden) and state.frames.count <= state.frames.limit and state.blocks.count <= state.blocks.limit
+    ):
         if golden.transfer:
-            arrive(state, golden)
+            _arrive(state, golden)
             frame = frame_in(state.frames.rows, golden.depth)
             frame.stack_pointer[FAULTY] = frame.stack_pointer[GOLDEN]
         if step_of(golden) == faulty.first_step:
             faulty.depth = golden.depth
+            inherit_allocation(state)
             state.caught_up = True
             return
         while golden.next_change <= step_of(golden):
             pass_change(golden)
         if golden.next_effect == step_of(golden):
             pass_effects(golden)
+        if _is_hooked(golden):
+            watch_allocator(state, golden)
         depart(golden)
 
 
@@ -281,6 +339,8 @@ def _finish(state: Record) -> None:
     if state.cause_step != step_of(faulty):
         begin(state, state.cause)
     state.last = new_link(state, state.cause, 0, 0, 0)
+    if not state.judges_ends and (faults(faulty) or state.kernel_step == step_of(faulty)):
+        passage_in(state.passages, link_at(state, state.last).maker).left = True
     if state.apart:
         state.apart_steps += step_of(faulty) - _parting(state).faulty_step
         if state.judges_ends:

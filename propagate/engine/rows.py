@@ -31,14 +31,8 @@ def element_of(dtype: np.dtype[Any]) -> Any:
 
 
 @inlined
-def times(value: int, factor: int) -> int:
-    """A product that wraps around. To Numba, signed overflow is undefined."""
-    return np.int64(np.uint64(value) * np.uint64(factor))  # type: ignore[return-value]
-
-
-@inlined
 def mix(digest: int, value: int) -> int:
-    product = times(digest ^ value, _GOLDEN_RATIO)
+    product = (digest ^ value) * _GOLDEN_RATIO
     return product ^ shift_right(product, 32)
 
 

@@ -3,11 +3,27 @@
 A write that has no twin in the other run is noted, and waits until `judge_some` compares what the runs then hold.
 """
 
+from propagate.engine.blocks import shadow_address, twin_pointers
 from propagate.engine.causes import copy_link, new_link
 from propagate.engine.cursor import stack_pointer
 from propagate.engine.errors import count_error, hold, location_for, piece_at, release
-from propagate.engine.rows import find, insert, times
-from propagate.engine.state import FAULTY, GOLDEN, link_at, location_at, pending_in, register_at, word_at
+from propagate.engine.naming import key_at
+from propagate.engine.rows import find, insert
+from propagate.engine.state import (
+    FAULTY,
+    GOLDEN,
+    MOVED,
+    STORED,
+    UNBOUND,
+    VIRTUAL,
+    link_at,
+    location_at,
+    pending_in,
+    region_at,
+    register_at,
+    slot_at,
+    word_at,
+)
 from tracer.compiled import Record, compiled, inlined, low_bytes, shift_right
 from tracer.trace.tables import REGISTER_WORDS
 from tracer.words import WORD, signed
@@ -22,16 +38,16 @@ def _nonzero_bytes(value: int) -> int:
     """A mask with a bit for each byte that is not zero."""
     value |= value >> 4
     value |= value >> 2
-    return shift_right(times((value | value >> 1) & _LOW_BITS, _GATHER), 56)
+    return shift_right(((value | value >> 1) & _LOW_BITS) * _GATHER, 56)
 
 
 @inlined
 def _bits_of(mask: int) -> int:
     """All the bits of the bytes that a mask names."""
-    spread = times(mask, _LOW_BITS) & _BYTE_BITS
+    spread = mask * _LOW_BITS & _BYTE_BITS
     spread |= spread >> 4 & 0x0F0F0F0F0F0F0F0F
     spread |= spread >> 2 & 0x0303030303030303
-    return times((spread | spread >> 1) & _LOW_BITS, 0xFF)
+    return ((spread | spread >> 1) & _LOW_BITS) * 0xFF
 
 
 @inlined
@@ -47,17 +63,38 @@ def _follow_on(state: Record, link: int, earlier: int) -> None:
 
 
 @inlined
+def _is_variable(state: Record, word: int, bits: int) -> bool:
+    slots = region_at(state, state.region).in_registers
+    for n in range(slots.first, slots.end):
+        slot = slot_at(state, n)
+        if slot.word == word and slot.bits & bits and slot.kind == STORED:
+            return True
+    return False
+
+
+@inlined
+def wrong_bits(state: Record, golden: int, faulty: int) -> int:
+    return (golden ^ faulty) & ~(twin_pointers(state, golden, faulty) if state.moved else 0)
+
+
+@inlined
 def judge_register(state: Record, word: int, wrong: int, written: int, link: int) -> None:
-    """`wrong` are the bits of `written` that differ. If there are any, the link has the two values."""
+    """`wrong` are the bits of `written` that differ. If there are any, the link has the two values.
+
+    An error in a variable's register is the variable's, and is counted when the locals are next bound.
+    """
     register = register_at(state, word)
     was_wrong, register.wrong = register.wrong, register.wrong & ~written | wrong
     if wrong:
         register.link = link
-        count_error(state, register.location, link)
+        if not _is_variable(state, word, wrong):
+            count_error(state, register.location, link)
+    if region_at(state, state.region).bound_words >> (word & 63) & 1:
+        state.bound = UNBOUND
     if register.wrong and not was_wrong:
         hold(state, register.location, link_at(state, link).since)
     elif was_wrong and not register.wrong:
-        release(state, register.location)
+        release(state, register.location, False)
 
 
 @compiled
@@ -80,6 +117,25 @@ def _replace(old: int, new: int, mask: int) -> int:
     return old ^ (old ^ new) & _bits_of(mask)
 
 
+@inlined
+def _await_judgement(state: Record, row: int) -> None:
+    word = word_at(state, row)
+    if not word.written[GOLDEN] | word.written[FAULTY]:
+        pending_in(state.pending.rows, state.pending.count).word = row
+        state.pending.count += 1
+        word.red_zone_depth = _NO_DEPTH
+
+
+@compiled
+def judge_again(state: Record, row: int, first: int, end: int) -> None:
+    """The wrong bytes in this part of a word are about to get a variable's name."""
+    word = word_at(state, row)
+    for byte in range(first, end):
+        if word.links[byte] and word.owners[byte] and not location_at(state, word.owners[byte]).named:
+            _await_judgement(state, row)
+            word.written[FAULTY] |= _byte_mask(first, end) & word.known[GOLDEN] & word.known[FAULTY]
+
+
 @compiled
 def _put_bytes(
     state: Record, side: Record, start: int, mask: int, before: int, after: int, seen: bool, link: int
@@ -88,13 +144,10 @@ def _put_bytes(
     if not row:
         row = insert(state.words, start)
     word, run, other = word_at(state, row), side.run, 1 - side.run
-    if not word.written[GOLDEN] | word.written[FAULTY]:
-        pending_in(state.pending.rows, state.pending.count).word = row
-        state.pending.count += 1
-        word.red_zone_depth = _NO_DEPTH
+    _await_judgement(state, row)
     if seen:  # bytes that no one has written, or that a new mapping has replaced, are the same in both runs
         replaced = word.known[run] & _nonzero_bytes(word.values[run] ^ before)
-        same = mask & (replaced | ~(word.known[GOLDEN] | word.known[FAULTY]))
+        same = mask & ~word.written[other] & (replaced | ~(word.known[GOLDEN] | word.known[FAULTY]))
         word.values[other] = _replace(word.values[other], before, same)
         word.known[other] |= same
     if run == FAULTY:
@@ -115,6 +168,7 @@ def put_memory(
     state: Record, side: Record, address: int, size: int, before: int, after: int, seen: bool, link: int
 ) -> None:
     """One run writes at most a word. `seen` says that `before` is known, which it is not for the kernel's writes."""
+    address = shadow_address(state, side.run, address)
     first = address & (WORD - 1)
     mask = _byte_mask(first, first + size)
     _put_bytes(state, side, address - first, mask & 0xFF, before << 8 * first, after << 8 * first, seen, link)
@@ -140,8 +194,9 @@ def _judge_registers(state: Record) -> None:
         register = register_at(state, word)
         written = register.written[GOLDEN] | register.written[FAULTY]
         if written:
-            wrong = register.difference & written & ~(register.undefined[GOLDEN] | register.undefined[FAULTY])
             golden = register.value ^ (register.difference if register.writer == FAULTY else 0)
+            defined = written & ~(register.undefined[GOLDEN] | register.undefined[FAULTY])
+            wrong = wrong_bits(state, golden, golden ^ register.difference) & defined
             provisional = register.link if register.written[FAULTY] else state.missed
             link = _judged_link(state, provisional, word, 0, golden, golden ^ register.difference) if wrong else 0
             judge_register(state, word, wrong, written, link)
@@ -168,7 +223,7 @@ def _assign(state: Record, word: Record, mask: int, link: int, owner: int) -> No
                 if owner:
                     hold(state, owner, link_at(state, link).since)
                 if word.owners[byte]:
-                    release(state, word.owners[byte])
+                    release(state, word.owners[byte], False)
             word.links[byte], word.owners[byte] = link, owner
 
 
@@ -182,13 +237,13 @@ def _provisional_link(state: Record, word: Record, wrong: int) -> int:
 
 @inlined
 def _judge_piece(state: Record, word: Record, piece: int, first: int, end: int, key: int, span: int) -> None:
-    """Bytes `first` to `end` of a word are one location, and `piece` are those of them that are wrong."""
+    """Bytes `first` to `end` of a word are one location, or none if the key is 0. `piece` are the wrong ones."""
     golden = word.values[GOLDEN] >> 8 * first & low_bytes(end - first)
     faulty = word.values[FAULTY] >> 8 * first & low_bytes(end - first)
     provisional = _provisional_link(state, word, piece)
     link = _judged_link(state, provisional, word.key + first, end - first, golden, faulty)
     owner = word.owners[first]
-    if _is_dead(state, word, word.key + first):
+    if not key:
         owner = 0
     elif location_at(state, owner).key != key:
         owner = location_for(state, key, span)
@@ -197,17 +252,32 @@ def _judge_piece(state: Record, word: Record, piece: int, first: int, end: int, 
     _assign(state, word, piece, link, owner)
 
 
+@inlined
+def _location_from(state: Record, row: int, address: int, write_end: int) -> tuple[int, int, int]:
+    """As `piece_at`, for any byte of a shadow word. The key is 0 in a frame or a moved block that is over."""
+    word = word_at(state, row)
+    if _is_dead(state, word, address):
+        return 0, write_end, 0
+    named, limit = key_at(state, row, address)
+    if MOVED <= named < VIRTUAL:
+        return 0, write_end, 0
+    shift = named - address
+    key, end, span = piece_at(state, named, min(write_end, limit) + shift, min(word.key + WORD, limit) + shift)
+    return key, end - shift, span
+
+
 @compiled
-def _judge_word(state: Record, word: Record) -> None:
+def _judge_word(state: Record, row: int) -> None:
+    word = word_at(state, row)
     written, known = word.written[GOLDEN] | word.written[FAULTY], word.known[GOLDEN] & word.known[FAULTY]
-    wrong = written & (_nonzero_bytes(word.values[GOLDEN] ^ word.values[FAULTY]) | ~known)
+    wrong = written & (_nonzero_bytes(wrong_bits(state, word.values[GOLDEN], word.values[FAULTY])) | ~known)
     first = 0
     while wrong >> first:
         end = first + 1
         if written >> first & 1:
             while (written & ~word.starts) >> end & 1:
                 end += 1
-            key, end, span = piece_at(state, word.key + first, word.key + end, word.key + WORD)
+            key, end, span = _location_from(state, row, word.key + first, word.key + end)
             end -= word.key
             while not written >> (end - 1) & 1:
                 end -= 1
@@ -225,7 +295,8 @@ def is_crowded(state: Record) -> bool:
         (state.links.count > state.links.limit) | (state.words.count > state.words.limit)
         | (state.pending.count > state.pending.limit) | (state.frames.count > state.frames.limit)
         | (state.locations.count > state.locations.limit) | (state.sets.count > state.sets.limit)
-        | (state.edges.count > state.edges.limit)
+        | (state.edges.count > state.edges.limit) | (state.held.count > state.held.limit)
+        | (state.blocks.count > state.blocks.limit)
     )  # fmt: skip
 
 
@@ -239,7 +310,7 @@ def judge_some(state: Record) -> None:
         if is_crowded(state):
             return
         state.pending.count -= 1
-        _judge_word(state, word_at(state, pending_in(state.pending.rows, state.pending.count).word))
+        _judge_word(state, pending_in(state.pending.rows, state.pending.count).word)
     state.judging = NOT_JUDGING
 
 

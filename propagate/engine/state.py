@@ -21,44 +21,89 @@ def _record(integers: str, *others: Any) -> np.dtype[Any]:
     return np.dtype([*((name, "i8") for name in integers.split()), *others], align=True)
 
 
+# A location's key is its address. Locals, heap blocks and events have made-up ones from VIRTUAL on, so that a name has
+# one key in every frame and block. MOVED marks a golden address in a block that the faulty run has elsewhere.
+MOVED, VIRTUAL = 1 << 58, 1 << 59
+SITE_SIZE = 1 << 36
+
+# Where a variable or an event's argument lies: `size` bytes of register `word`, or at that register plus
+# `displacement`. A DERIVED variable is the register plus that. An ARRIVING one is a parameter that the caller pushed.
+STORED, DERIVED, IN_MEMORY, ARRIVING, OCCURRENCE = range(5)
+SLOT = _record("key span kind word displacement size shift bits on_return")
+SLOTS = _record("first end")
+MOST_REGISTER_SLOTS = 63
+
+# A stretch of code in which all of this holds. Frame slots count from the stack pointer or from the word `base`.
+# `site` is the key of the blocks that a call from here allocates. `binding` changes where registers change hands.
+# `bound_words` has a bit for each word, modulo 64, that holds a variable.
+ALLOCATES, ALLOCATES_ARRAY, ALLOCATES_ALIGNED, REALLOCATES, FREES = range(1, 6)
+WRAPPER = -1  # as a site: its caller's
+REGION = _record(
+    "start function site allocator base takes_parameters binding bound_words",
+    *((name, SLOTS) for name in ("in_registers", "in_frame", "events")),
+)
+
 # What the comparison adds to an INSTRUCTION. Equal instructions of two runs have one `identity`, and all those at one
-# address have one `node`. `stack_lane` writes the stack pointer, or is -1. `transfer` is a flow that can change frames.
-FACTS = _record("identity", ("node", "i4"), ("stack_lane", "i2"), ("transfer", "u1"))
+# address have one `node`. `written` has a bit for each of the first register words. `transfer` is a flow that can
+# change frames. `following` is the region of the next address. `saves` keeps or restores a register for the caller.
+FACTS = _record(
+    "identity written",
+    *((name, "i4") for name in ("node", "region", "following", "binding", "function")),
+    *((name, "u1") for name in ("transfer", "hooked", "saves")),
+)
+FOLLOWED_WORDS = 64
 
 # What a register lane is to its instruction. One that is stepped is a pointer or count that moves on by itself.
 AS_VALUE, AS_ADDRESS, AS_STEPPED = range(3)
 
 # One thing that the kernel did at a step. `where` is a register's word or an address, and `data` what was written.
-USES_REGISTER, READS, WRITES, EMITS = range(4)
+# A simulator SENSES and ACTS. For a probed call that OCCURS, `where` is its key.
+USES_REGISTER, READS, WRITES, EMITS, SENSES, ACTS, OCCURS = range(7)
 EFFECT = _record("step kind where size data")
 
 # Where a node lies in the order of progress. A loop's head also has the place at which its next iteration is awaited.
 RANK = _record("node latch")
 
-FRAME = _record("return_address mark", ("stack_pointer", "i8", 2))
+# `region` and `base` are the caller's at the call, and `function` is the innermost own one outside this frame.
+# `listed` starts a list of the half words that hold this frame's wrong locals. `shared_step` is 0 unless both runs
+# made the call together.
+FRAME = _record("return_address mark region base function listed shared_step", ("stack_pointer", "i8", 2))
+HELD = _record("key location depth golden faulty judgement")
+
+# `shift` is how much higher the faulty run's copy lies. Bytes from `wrong_start` to `wrong_end` may have an owner.
+BLOCK = _record("key start end site shift live wrong_start wrong_end")
+# A call of an allocator, which runs at `depth` or is over. `unseen` has a bit for each argument still to be found.
+ALLOCATION = _record("kind depth site shared_step unseen block", ("places", "i8", 2), ("arguments", "i8", 2))
 
 # A cursor in one run. `offset` is the next step within the chunk. The `next_` steps are NEVER when nothing is left.
-# `mark` is the furthest node of this frame's current iteration, and `stack_pointer` holds before `stack_offset`.
+# `mark` is the furthest node of this frame's current iteration, and each of `words` holds before its offset.
 SIDE = _record(
     "run instructions lanes facts roles steps first_cells cells first_step offset count ended "
     "changes changes_left next_change effects next_effect faulted faulted_count "
-    "previous transfer depth mark stack_pointer stack_offset wild_step"
+    "previous transfer depth mark stack_word wild_step",
+    ("allocation", ALLOCATION),
+    ("words", "i8", FOLLOWED_WORDS),
+    ("word_offsets", "i8", FOLLOWED_WORDS),
 )
 
 # One wrong value, and the input that best explains it. `direct` is the set of locations that it would be blamed on,
 # and `origin` that of the nearest probed ones. A link is provisional until its value has been compared.
 # `where` is an address, or a register's word if `size` is 0. `since` is the first of the writes judged as one.
+# `maker` is the own function that made it, perhaps `in_library`.
 LINK = _record(
     "step since depth where golden faulty",
-    *((name, "i4") for name in ("parent", "instruction", "direct", "origin")),
+    *((name, "i4") for name in ("parent", "instruction", "direct", "origin", "maker")),
+    ("location", "u2"),
     ("size", "u1"),
     ("kind", "u1"),
     ("judged", "?"),
     ("landmark", "?"),
+    ("in_library", "?"),
 )
 
 # The wrong inputs of a step, summed up as in a LINK. `score` is lowest for the best parent.
-CAUSE = _record("parent kind score direct origin inputs")
+CAUSE = _record("parent kind score direct origin inputs maker")
+PASSAGE = np.dtype([("entered", "?"), ("left", "?")])
 
 # `difference` is exact, and `wrong` leaves out undefined bits. The pairs tell of writes that await judgement.
 REGISTER_SHADOW = _record("difference wrong link value writer location", ("written", "i8", 2), ("undefined", "i8", 2))
@@ -73,22 +118,30 @@ WORD_SHADOW = _record(
     ("known", "u1", 2),
     ("written", "u1", 2),
     ("starts", "u1"),
+    ("listed", "u1"),
     ("red_zone_depth", "u2"),
+    ("next_listed", "i4", 2),
 )
 PENDING = _record("word")
 
-# A variable. Its parts repeat with `period`: the layout gives each byte's distance from the start of its part.
-# With a period of 0 its parts are not known, and each write makes one.
-SPAN = _record("start end period layout probed")
+# All or some of the variable at `origin`. Its parts repeat with `period`: the layout gives each byte's distance from
+# the start of its part, and above that how to read the part. With a period of 0 each write makes a part.
+SPAN = _record("start end origin period layout probed")
+DISTANCE_BITS = 4
+UNSIGNED, SIGNED, FLOATING = range(3)
 
 SAMPLE = _record("golden faulty size")
 # The key is an address, or for a lump the complement of twice its start, plus one if it is a variable.
-# `wrong` counts its bytes or words.
+# `wrong` counts its bytes or words. It is `gone` if it last stopped being wrong by ceasing to exist.
 LOCATION = _record(
-    "key probed root errors first_step first_instruction judgement wrong wrong_since wrong_steps healed_step",
+    "key probed root errors first_step first_instruction judgement wrong wrong_since wrong_steps healed_step "
+    "gone named number",
     ("last", SAMPLE),
     ("last_edges", "i4", 2),
     ("first", SAMPLE),
+    ("greatest", SAMPLE),
+    ("distance", "f8"),
+    ("event", _record("next step instruction", ("times", "i8", 2))),
 )
 PROGRAM_COUNTER = ZERO_WORD + 1  # a register's location follows its word, and no instruction writes this one
 FIRST_MEMORY_LOCATION = REGISTER_WORDS + 1
@@ -104,21 +157,30 @@ EDGES = _record("key sources target level count first_step")
 LISTED_PARTINGS = 64
 PARTING = _record("golden_step faulty_step address met golden_met faulty_met met_address lost")
 
+# `region` names what is judged, with the golden registers before `region_offset`. `bound` is the binding in force.
+# `moved` is the link that first moved a block, and `plant` is all that has misled the simulator.
+UNBOUND = -1
 STATE = _record(
     "caught_up apart ordered ranks judges_ends judging judgement now stack_start stack_end spans span_count layouts "
     "registers_pending cause_step branch missed emitted last parting_count apart_steps edges_cut changed_start "
-    "changed_end",
+    "changed_end activation pointer_size result_word region region_offset bound listed_depth orders heap_start "
+    "heap_end moved function in_library saving event_span tallied kernel_step",
+    ("call_words", "i8", 2),
     ("golden", SIDE),
     ("faulty", SIDE),
-    *((name, CAUSE) for name in ("cause", "narrow", "control")),
-    *((name, TABLE) for name in ("frames", "links", "words", "pending", "locations", "sets", "edges")),
-    *((name, "i8") for name in ("registers", "merges", "partings")),
+    *((name, CAUSE) for name in ("cause", "narrow", "control", "plant")),
+    *(
+        (name, TABLE)
+        for name in ("frames", "links", "words", "pending", "locations", "sets", "edges", "held", "blocks")
+    ),
+    *((name, "i8") for name in ("registers", "merges", "partings", "regions", "slots", "passages")),
 )
 
 instruction_in, lane_in, cell_in, change_in = map(element_of, (INSTRUCTION, LANE, CELL, CHANGE))
 facts_in, effect_in, rank_in, frame_in, span_in = map(element_of, (FACTS, EFFECT, RANK, FRAME, SPAN))
 pending_in, sources_in, merged_in, edges_in, parting_in = map(element_of, (PENDING, SOURCES, MERGED, EDGES, PARTING))
 _link_in, _register_in, _word_in, _location_in = map(element_of, (LINK, REGISTER_SHADOW, WORD_SHADOW, LOCATION))
+held_in, passage_in, _region_in, _slot_in, _block_in = map(element_of, (HELD, PASSAGE, REGION, SLOT, BLOCK))
 
 
 @inlined
@@ -139,3 +201,18 @@ def word_at(state: Record, row: int) -> Record:
 @inlined
 def location_at(state: Record, location: int) -> Record:
     return _location_in(state.locations.rows, location)
+
+
+@inlined
+def region_at(state: Record, region: int) -> Record:
+    return _region_in(state.regions, region)
+
+
+@inlined
+def slot_at(state: Record, slot: int) -> Record:
+    return _slot_in(state.slots, slot)
+
+
+@inlined
+def block_at(state: Record, row: int) -> Record:
+    return _block_in(state.blocks.rows, row)

@@ -1,30 +1,35 @@
 """What one step does to the shadow: beside its twin, or alone."""
 
-from propagate.engine.causes import ALL_LANES, NO_LANE, add_memory, add_register, begin, clear, gather, new_link
-from propagate.engine.cursor import cells_at, faults, next_instruction, step_of
-from propagate.engine.rows import NEVER, find
-from propagate.engine.shadow import AT_STEP, expect_missed, judge_register, put_memory, put_register
+from propagate.engine.causes import (
+    ALL_LANES,
+    NO_LANE,
+    add_memory,
+    add_register,
+    begin,
+    clear,
+    gather,
+    new_link,
+    note_function,
+)
+from propagate.engine.cursor import cells_at, faults, index_at, next_instruction, step_of
+from propagate.engine.rows import NEVER
+from propagate.engine.shadow import AT_STEP, expect_missed, judge_register, put_memory, put_register, wrong_bits
 from propagate.engine.state import (
     AS_STEPPED,
     CONTROL,
     DATA,
-    EFFECT,
-    EMITS,
     FAULTY,
     UNSEEN,
-    WRITES,
     cell_in,
     change_in,
-    effect_in,
     lane_in,
     link_at,
     register_at,
 )
-from tracer.compiled import Record, compiled, inlined, load_byte, load_word, low_bytes
+from tracer.compiled import Record, compiled, inlined, load_byte
 from tracer.trace.tables import BY_FAULT, BY_KERNEL, CHANGE, FROM_SOURCE, MEMORY
-from tracer.words import WORD
 
-_CHANGE_SIZE, _EFFECT_SIZE = CHANGE.itemsize, EFFECT.itemsize
+_CHANGE_SIZE = CHANGE.itemsize
 
 
 @compiled
@@ -66,6 +71,8 @@ def put_changes(state: Record, side: Record) -> None:
             cause.kind = cause.kind if cause.parent else UNSEEN
         if change.by == BY_FAULT:
             clear(cause)
+            note_function(state, index_at(side, side.offset))
+            state.function *= change.step >= state.activation  # an encoding is changed before it is reached
             if change.place == MEMORY:
                 state.changed_start = min(state.changed_start, change.where)
                 state.changed_end = max(state.changed_end, change.where + change.size)
@@ -73,69 +80,9 @@ def put_changes(state: Record, side: Record) -> None:
         pass_change(side)
 
 
-@compiled
-def _twin_write(side: Record, write: Record) -> Record:
-    """The write of this step's call that starts where another does, or else the effect after this step's."""
-    n = 0
-    while True:
-        effect = effect_in(side.effects, n)
-        if effect.step != step_of(side) or (effect.kind == WRITES and effect.where == write.where):
-            return effect
-        n += 1
-
-
-@compiled
-def _put_kernel_write(state: Record, side: Record, other: Record, write: Record) -> None:
-    """Words that both runs' kernels fill alike stay out of the shadow, so reading a large input costs no memory."""
-    twin = _twin_write(other, write)
-    shared = min(twin.size, write.size) if not state.apart and twin.step == step_of(other) else 0
-    link = new_link(state, state.cause, write.where, WORD, 0) if side.run == FAULTY else 0
-    offset = 0
-    while offset < write.size:
-        address = write.where + offset
-        size = min(WORD - (address & (WORD - 1)), (shared if offset < shared else write.size) - offset)
-        value = load_word(write.data + offset) & low_bytes(size)
-        alike = offset < shared and value == load_word(twin.data + offset) & low_bytes(size)
-        if not alike or find(state.words, address & -WORD):
-            put_memory(state, side, address, size, 0, value, False, link)
-        offset += size
-
-
-@compiled
-def _note_emission(state: Record, side: Record, address: int) -> None:
-    """The chain ends at the byte if that is wrong, and else at whatever made this call differ."""
-    cause = state.narrow
-    clear(cause)
-    if side.run == FAULTY:
-        add_memory(state, cause, address, 1)
-    elif state.apart:
-        begin(state, cause)
-    if cause.parent == 0 and (side.run == FAULTY or not state.apart):
-        cause = state.cause
-    state.emitted = new_link(state, cause, 0, 0, 0)
-
-
-@compiled
-def put_effects(state: Record, side: Record, other: Record) -> None:
-    n = 0
-    while effect_in(side.effects, n).step == step_of(side):
-        effect = effect_in(side.effects, n)
-        if effect.kind == EMITS:
-            _note_emission(state, side, effect.where)
-        elif effect.kind == WRITES:
-            _put_kernel_write(state, side, other, effect)
-        n += 1
-
-
-@compiled
-def pass_effects(side: Record) -> None:
-    while side.next_effect <= step_of(side):
-        side.effects += _EFFECT_SIZE
-        side.next_effect = effect_in(side.effects, 0).step
-
-
 @inlined
 def _gather_step(state: Record, twins: int) -> None:
+    note_function(state, index_at(state.faulty, state.faulty.offset))
     gather(state, state.cause, twins, ALL_LANES)
     state.cause_step = step_of(state.faulty)
 
@@ -193,7 +140,7 @@ def step_unlike(state: Record) -> None:
 @inlined
 def _compare_register(state: Record, first_lane: int, n: int, twins: int, cell: Record) -> None:
     lane, twin = lane_in(state.faulty.lanes, first_lane + n), cell_in(twins, n)
-    wrong, link = (twin.after ^ cell.after) & _value_bits(lane) & ~lane.undefined, 0
+    wrong, link = wrong_bits(state, twin.after, cell.after) & _value_bits(lane) & ~lane.undefined, 0
     if wrong:
         link = new_link(state, _cause_of(state, first_lane, n, twins), cell.where, 0, cell.after)
         link_at(state, link).golden = twin.after

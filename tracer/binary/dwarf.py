@@ -23,6 +23,7 @@ INLINED = "DW_TAG_inlined_subroutine"
 FUNCTION_TAGS = ("DW_TAG_subprogram", INLINED)
 _SCOPE_TAGS = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type")
 _RUST_LIBRARY = re.compile(r"^/rustc/[0-9a-f]{40}/|^/rust/deps/|/lib/rustlib/src/rust/")
+_SYSTEM_HEADER = re.compile(r"^/usr/(.*/)?include/")
 _C_LIBRARY = re.compile(r"/(musl|glibc)-\d[\d.]*/|(^|/)crt/(\w+/)?(S|r)?crt[1in]\.[cs]$|(^|/)sysdeps/")
 
 
@@ -82,6 +83,7 @@ class Function(NamedTuple):
     path: str  # where it is declared
     ranges: list[Range]
     inlined: bool
+    die: Die
 
 
 class Unit:
@@ -122,7 +124,7 @@ class Unit:
             dies = (die for die in self._unit.iter_DIEs() if die.tag in FUNCTION_TAGS)
             placed = ((die, self._debug.ranges(die)) for die in dies)
             return [
-                Function(function_name(die), self._debug.source(die), ranges, die.tag == INLINED)
+                Function(function_name(die), self._debug.source(die), ranges, die.tag == INLINED, die)
                 for die, ranges in placed
                 if ranges
             ]
@@ -131,6 +133,11 @@ class Unit:
 def is_runtime_source(path: str) -> bool:
     """Whether the file is Rust's standard library, whose generic functions are compiled into the user's units."""
     return bool(_RUST_LIBRARY.search(path))
+
+
+def is_library_source(path: str) -> bool:
+    """Whether the file is that, or a system header, whose templates and inline functions are too."""
+    return is_runtime_source(path) or bool(_SYSTEM_HEADER.search(path))
 
 
 class DebugInfo:

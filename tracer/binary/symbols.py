@@ -1,5 +1,6 @@
 """One file's symbols, at link-time addresses. The tables are read with NumPy, and a name only when it is asked for."""
 
+import re
 from collections import defaultdict
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -123,6 +124,13 @@ class SymbolTable:
 
     def data_at(self, address: int) -> Symbol | None:
         return self._best(self._data.innermost(address))
+
+    def functions_linked_as(self, pattern: str) -> list[Symbol]:
+        """Those whose linker name is a regular expression's match. Far quicker than going through `all`."""
+        named, strings = re.compile(f"(?:{pattern})[\\0@]".encode()).match, self._strings
+        rows = np.flatnonzero(self._is_code)
+        starts = zip(rows.tolist(), self._table["name"][rows].tolist(), strict=True)
+        return [self._symbol(row) for row, start in starts if named(strings, start)]
 
     @cached_property
     def _stubs(self) -> list[Symbol]:

@@ -114,6 +114,9 @@ class Isa(Protocol):
     result_word: int
     number_word: int
     argument_words: tuple[int, ...]  # of a system call
+    call_words: tuple[int, ...]  # a function's first integer arguments; the rest are on the stack
+    float_call_words: tuple[int, ...]  # its first floats. The first of these takes a result too
+    kept_words: tuple[int, ...]  # a function leaves these as it found them
     control_words: tuple[int, ...]  # instructions depend on these without having a lane for them
     exception_register: str  # a program that tests floating-point exception flags reads it
     register_names: frozenset[str]  # those that a fault may name

@@ -8,23 +8,47 @@ import click
 @click.command("diff")
 @click.argument("golden")
 @click.argument("faulty")
+@click.option(
+    "--probe", "probes", metavar="NAME", multiple=True,
+    help="Watch only these: a variable (`main::i`, `table[*].x`), `heap@FILE:LINE`, `enter:FUNCTION`, "
+    "`exit:FUNCTION`, `line:FILE:LINE` or `syscall:NAME`. `*` is a wildcard.",
+)  # fmt: skip
+@click.option("--clock", metavar="NAME", help="Give times by this variable of the program's too.")
+@click.option("--plot", metavar="FILE", help="Draw the variables over time, as .png, .svg or .pdf.")
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as one JSON object.")
 @click.option("--dot", metavar="FILE", help="Write the propagation graph for Graphviz.")
 @click.option("--gml", metavar="FILE", help="Write the propagation graph as GML.")
 @click.option("--all", "whole", is_flag=True, help="List and draw every location, however many went wrong.")
-def command(golden: str, faulty: str, as_json: bool, dot: str | None, gml: str | None, whole: bool) -> None:
+def command(
+    golden: str,
+    faulty: str,
+    probes: tuple[str, ...],
+    clock: str | None,
+    plot: str | None,
+    as_json: bool,
+    dot: str | None,
+    gml: str | None,
+    whole: bool,
+) -> None:
     """Compare a faulty run with the golden run, and show where the errors went."""
     from propagate.diff import diff
-    from propagate.graph import readable_graph, whole_graph, write_dot, write_gml
+    from propagate.graph import readable_graph, variable_graph, whole_graph, write_dot, write_gml
     from tracer.text import printable
     from tracer.trace.file import Trace
-    from tracer_cli.diff_report import Report, as_object
+    from tracer_cli.diff_json import as_object
+    from tracer_cli.diff_report import Report
 
     traces = Trace(golden), Trace(faulty)
-    found = diff(*traces)
+    found = diff(*traces, probes, clock)
     report = Report(found, *traces)
+    if plot:
+        from propagate.plot import write_plot
+
+        write_plot(found, *traces, plot, report.title())
     if dot or gml:
-        graph = whole_graph(found.signature) if whole else readable_graph(found.signature)
+        graph = (
+            whole_graph(found.signature) if whole else (variable_graph if probes else readable_graph)(found.signature)
+        )
         if dot:
             write_dot(graph, dot, report.title())
         if gml:

@@ -55,6 +55,10 @@ class X86:
             if bits == 64
             else (reg.BX, reg.CX, reg.DX, reg.SI, reg.DI, reg.BP)
         )
+        self.call_words: tuple[int, ...] = (reg.DI, reg.SI, reg.DX, reg.CX, reg.R8, reg.R9) if bits == 64 else ()
+        self.float_call_words = tuple(range(reg.XMM0, reg.XMM0 + 16, 2)) if bits == 64 else ()
+        others = range(reg.R11 + 1, reg.FLAGS) if bits == 64 else (reg.SI, reg.DI)
+        self.kept_words: tuple[int, ...] = (reg.BX, reg.BP, *others)
         self._named = reg.all_registers(bits)
         self.register_names = frozenset(self._named.keys() - reg.SEGMENTS.keys() | {f"st{n}" for n in range(8)})
         self._formatter = _formatter()
