@@ -25,14 +25,15 @@ class Spread(NamedTuple):
     probed: list[Corruption]
     probed_edges: list[Edge]
     edges_cut: bool
-    functions: dict[str, Passage]
+    functions: dict[str, Passage]  # only those that an error entered
     location_count: int
     parting_count: int
     apart_steps: int
 
     @classmethod
     def of(cls, signature: Signature) -> "Spread":
-        return cls._make(getattr(signature, name, {}) for name in cls._fields)
+        whole = cls._make(getattr(signature, name) for name in cls._fields)
+        return whole._replace(functions={name: one for name, one in whole.functions.items() if one.entered})
 
     @property
     def struck(self) -> str | None:
@@ -169,8 +170,8 @@ class _Passages:
     def __init__(self) -> None:
         self._entered, self._left = Counter[str](), Counter[str]()
 
-    def add(self, passages: Iterable[tuple[str, Passage]]) -> None:
-        entered = [(name, passage.left) for name, passage in passages if passage.entered]
+    def add(self, entered: list[tuple[str, bool]]) -> None:
+        """One trial's names, each with whether the error left."""
         self._entered.update({name for name, _ in entered})
         self._left.update({name for name, left in entered if left})
 
@@ -255,8 +256,8 @@ class Fold:
         self._joined.add(spread, outcome)
         if outcome in FAILURES:
             self._paths.add(_joined(node.location) for node in spread.probed if node.kind not in UNNAMED)
-        self._functions.add(spread.functions.items())
-        self._modules.add((passage.module, passage) for passage in spread.functions.values())
+        self._functions.add([(name, passage.left) for name, passage in spread.functions.items()])
+        self._modules.add([(passage.module, passage.left_module) for passage in spread.functions.values()])
 
     def merge(self, other: "Fold") -> None:
         self.outcomes.update(other.outcomes)

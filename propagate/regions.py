@@ -195,4 +195,7 @@ def atlas_of(probes: Probes, names: Names) -> Atlas:
     regions = _regions([*_facts_of_calls(probes, names), *_facts_of_probes(probes, names)])
     rows = np.array([_row(region, table, probes.isa.stack_word) for region in regions], state.REGION)
     slots = np.array(table.rows, state.SLOT)
-    return Atlas(names.spans, names.layouts, rows, slots, len(probes.functions), names.call_key)
+    passages = np.zeros(len(probes.functions) + 1, state.PASSAGE)
+    paths = [copies[0].path for copies in probes.functions.values()]
+    passages["module"][1:] = np.unique(paths, return_inverse=True)[1] + 1
+    return Atlas(names.spans, names.layouts, rows, slots, passages, names.call_key)

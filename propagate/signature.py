@@ -94,6 +94,7 @@ class Passage(NamedTuple):
     module: str  # its source file
     entered: bool  # it read a wrong value that it did not make, or the fault struck there
     left: bool  # a wrong value of its making was read elsewhere or output, or it crashed
+    left_module: bool = False  # the same, where elsewhere is outside its source file
 
 
 class Point(NamedTuple):
@@ -185,7 +186,7 @@ class Signature:
         functions, modules = dict(self._comparer.untouched), self._comparer.modules
         for number in np.flatnonzero(self._found.passages["entered"][1:]).tolist():
             name, module = modules[number]
-            functions[name] = Passage(module, True, bool(self._found.passages["left"][number + 1]))
+            functions[name] = Passage(module, True, *self._found.passages[["left", "left_module"]][number + 1].item())
         return functions
 
     @property

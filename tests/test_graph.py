@@ -25,12 +25,10 @@ from propagate.outcome import Outcome
 from propagate.signature import Corruption, Edge, Path, Values
 from tests.campaigns import rows_of
 from tests.diffs import first_write
-from tests.programs import ROOT, build
+from tests.programs import GUESTS, ROOT, build
 from tracer.plugins import Plugin
 from tracer.record import record
 from tracer.trace.file import Trace
-
-PROBES = [f"--probe={name}" for name in ("sensor", "level", "alarm_on", "picked")]
 
 
 def relay_campaign(folder, *flags):
@@ -107,6 +105,36 @@ def test_signatures_equal_those_of_inject_and_diff(recorded, tmp_path, monkeypat
         if seen[row.outcome] <= 3:
             assert signature == Spread.of(diff(golden, inject(golden, tmp_path / "faulty", [row.fault])).signature), row
     assert len(seen) >= 3
+
+
+def test_probes_and_the_programs_clock(tracer, relay):
+    options = "--from", "sensor", "--probe", "copies[7]", "--probe", "picked", "--clock", "ticks"
+    graph = json.loads(tracer("graph", relay, "--json", *options))
+    times = {name: node["tavg"] for name, node in nodes_of(graph).items()}
+    assert (graph["clock"], times) == ("ticks", {"sensor": 0, "picked": 20, "copies[7]": 30})
+    assert [(edge["source"], edge["target"], edge["tmax"]) for edge in graph["edges"]] == [
+        ("sensor", "copies[7]", 30),
+        ("sensor", "picked", 20),
+    ]
+    assert "did you mean sensor" in tracer("graph", relay, "--probe", "sensr", status=2)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_exposure_and_permeability(tracer, tmp_path, level):
+    golden = record(tmp_path / "golden", [build("stages.c", 64, "-static", level, str(GUESTS / "stages_show.c"))])
+    rows_of(golden, tmp_path / "runs.db", model="var", targets=("raw",))
+    graph = json.loads(tracer("graph", tmp_path / "runs.db", "--json"))
+    counts = {one["name"]: (one["entered"], one["left"]) for one in graph["functions"] + graph["modules"]}
+    assert counts == {
+        "main": (32, 32),
+        "narrow": (32, 4),
+        "finish": (4, 1),
+        "show": (1, 1),
+        "stages.c": (32, 1),
+        "stages_show.c": (1, 1),
+    }
+    lines = [line.split() for line in tracer("graph", tmp_path / "runs.db", "--by", "function").splitlines()]
+    assert ["finish", "4", "12.5%", "1", "25.0%"] in lines
 
 
 def test_one_graph_for_each_injected_location(tracer, relay, tmp_path):

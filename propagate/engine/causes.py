@@ -55,6 +55,14 @@ def note_function(state: Record, index: int) -> None:
 
 
 @inlined
+def note_leaving(state: Record, maker: int, reader: int) -> None:
+    """Reader 0 is all that is not own code."""
+    passage = passage_in(state.passages, maker)
+    passage.left = True
+    passage.left_module |= passage.module != passage_in(state.passages, reader).module
+
+
+@inlined
 def _pass_on(state: Record, link: Record) -> int:
     """Note the error's passage between functions, and give the maker of what follows from it.
 
@@ -62,7 +70,7 @@ def _pass_on(state: Record, link: Record) -> int:
     """
     if link.maker == state.function or state.saving or not link.judged:
         return link.maker
-    passage_in(state.passages, link.maker).left = True
+    note_leaving(state, link.maker, state.function)
     if link.in_library and state.in_library and not location_at(state, link.location).named:
         return link.maker
     passage_in(state.passages, state.function).entered = True
@@ -119,7 +127,7 @@ def _add_kernel_inputs(state: Record, cause: Record) -> None:
         elif effect.kind == READS and not inputs:
             add_memory(state, cause, effect.where, effect.size)
         if effect.kind == READS and cause.parent:
-            passage_in(state.passages, cause.maker).left = True
+            note_leaving(state, cause.maker, 0)
         n += 1
 
 

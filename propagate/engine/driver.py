@@ -32,7 +32,7 @@ class Atlas(NamedTuple):
     layouts: Array  # uint8
     regions: Array  # REGION, in order; the first and the last have nothing
     slots: Array  # SLOT
-    function_count: int  # they are numbered from 1
+    passages: Array  # a blank PASSAGE for each function. They and their modules are numbered from 1
     call_key: Callable[[str], int]  # of a probed system call, or 0
 
 
@@ -106,7 +106,7 @@ class _Comparison:
             registers=baseline.registers.copy(),
             merges=np.zeros(state.REMEMBERED_MERGES, state.MERGED),
             partings=np.zeros(state.LISTED_PARTINGS + 1, state.PARTING),
-            passages=np.zeros(atlas.function_count + 1, state.PASSAGE),
+            passages=atlas.passages.copy(),
             spans=atlas.spans,
             layouts=atlas.layouts,
             regions=atlas.regions,

@@ -5,7 +5,7 @@
 
 from propagate.engine.allocators import inherit_allocation, leave_allocator, watch_allocator
 from propagate.engine.bindings import bind
-from propagate.engine.causes import add_input, begin, clear, new_link, note_function
+from propagate.engine.causes import add_input, begin, clear, new_link, note_function, note_leaving
 from propagate.engine.cursor import (
     arrive,
     cells_at,
@@ -37,7 +37,6 @@ from propagate.engine.state import (
     link_at,
     location_at,
     parting_in,
-    passage_in,
 )
 from propagate.engine.steps import (
     pass_change,
@@ -340,7 +339,7 @@ def _finish(state: Record) -> None:
         begin(state, state.cause)
     state.last = new_link(state, state.cause, 0, 0, 0)
     if not state.judges_ends and (faults(faulty) or state.kernel_step == step_of(faulty)):
-        passage_in(state.passages, link_at(state, state.last).maker).left = True
+        note_leaving(state, link_at(state, state.last).maker, 0)
     if state.apart:
         state.apart_steps += step_of(faulty) - _parting(state).faulty_step
         if state.judges_ends:

@@ -103,7 +103,7 @@ LINK = _record(
 
 # The wrong inputs of a step, summed up as in a LINK. `score` is lowest for the best parent.
 CAUSE = _record("parent kind score direct origin inputs maker")
-PASSAGE = np.dtype([("entered", "?"), ("left", "?")])
+PASSAGE = np.dtype([("module", "i4"), ("entered", "?"), ("left", "?"), ("left_module", "?")], align=True)
 
 # `difference` is exact, and `wrong` leaves out undefined bits. The pairs tell of writes that await judgement.
 REGISTER_SHADOW = _record("difference wrong link value writer location", ("written", "i8", 2), ("undefined", "i8", 2))
