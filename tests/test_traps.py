@@ -40,7 +40,7 @@ CRASHES = {
 ONLY = {"null-segment": 32, "write-through-cs": 32, "high-bit": 64, "high-bit-stack": 64}
 RESULTS = (
     "second-divide flags-across-handler bt-flags fcomi-flags second-test hints self-modifying control-words empty-x87 "
-    "full-x87 compare-predicate fisttp fbstp fyl2x fprem umip"
+    "full-x87 compare-predicate fisttp fbstp fyl2x fprem short-enter umip"
 )
 
 

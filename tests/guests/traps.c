@@ -135,6 +135,8 @@ static void results(char **argv) {
                           "and $0x45, %%ah; mov %%ah, 20(%0)", "d"(data), "a"(0));
     CASE("full-x87") RUN(".rept 9; fld1; .endr; fstpt (%0); fstpt 10(%0); fninit", "r"(data));
     CASE("compare-predicate") RUN("xorps %%xmm0, %%xmm0; cmpps $0x8a, %%xmm0, %%xmm0; movups %%xmm0, (%0)", "r"(data));
+    CASE("short-enter") RUN("push " BP "; mov " SP ", %0; enterw $6, $0; sub " SP ", %0; add %0, " SP "; pop " BP ";"
+                            "mov %%al, (%1)", "a"(0L), "d"(data));
     CASE("umip") RUN("sgdt (%0); sidt 10(%0); sldt 20(%0); smsw 22(%0); str 24(%0)", "r"(data));
     show(data, 32);
 }

@@ -56,6 +56,7 @@ class Emulation:
             ("xgetbv",): self._read_control_register,
             ("xsave", "xsave64", "xsaveopt", "xsaveopt64", "xsavec", "xsavec64", "xrstor", "xrstor64"): self._use_xsave,
             ("insertq",): self._insert_field,
+            ("enter",): self._enter_16,
             ("ret",): self._return,
             ("ldmxcsr",): self._load_mxcsr,
             ("fxrstor", "fxrstor64"): self._refuse_saved_state,
@@ -169,6 +170,17 @@ class Emulation:
     def _return(self) -> None:
         size = self._instruction.stack_pointer_increment - self._instruction.immediate16
         self._next = self._load(self._cpu.register(self._sp), size)
+        self._move_stack()
+
+    def _enter_16(self) -> None:
+        """One flipped bit makes this of a MOVQ. The processor checks that it could write at the new stack pointer."""
+        if self._instruction.immediate8_2nd % 32:
+            self._unsupported()
+        frame = (self._cpu.register(self._sp) - 2) % (1 << self._bits)
+        bottom = (frame - self._instruction.immediate16) % (1 << self._bits)
+        self._store(bottom, 2, self._load(bottom, 2))
+        self._store(frame, 2, self._cpu.register("bp"))
+        self._set("bp", frame)
         self._move_stack()
 
     def _store_and_pop(self, value: int) -> None:
