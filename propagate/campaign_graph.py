@@ -136,6 +136,9 @@ class _Latencies:
         if latency > self.greatest:
             self.greatest = latency
 
+    def __reduce__(self) -> tuple[type, tuple[float, ...]]:
+        return _Latencies, (self.count, self.total, self.least, self.greatest)  # several times as fast as by slots
+
     def merge(self, other: "_Latencies") -> None:
         self.count, self.total = self.count + other.count, self.total + other.total
         self.least, self.greatest = min(self.least, other.least), max(self.greatest, other.greatest)

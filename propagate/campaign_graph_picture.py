@@ -10,8 +10,8 @@ _THINNEST, _THICKEST = 0.8, 4.0
 
 
 def _backbone(network: Network) -> Iterator[Flow]:
-    """The heaviest way into each location, grown from where faults struck, so that its first edges hang together."""
-    reached = {node.location for node in network.nodes if 2 * node.injected >= node.count}
+    """A way into each location, grown by heaviest edges from where faults struck, so that it hangs together."""
+    reached = {node.location for node in network.nodes if node.injected}
     edges = network.edges
     while edges := [edge for edge in edges if edge.target not in reached and edge.source != edge.target]:
         edge = next((edge for edge in edges if edge.source in reached), edges[0])
@@ -42,7 +42,7 @@ def heaviest(graph: CampaignGraph, limit: int | None = READABLE_EDGES) -> tuple[
         return graph.joined, notes
     cut = _cut(graph.joined, limit)
     sizes = f"{len(cut.edges):,} of {len(edges):,} edges and {len(cut.nodes):,} of {len(nodes):,} locations"
-    return cut, [f"Cut to {sizes}: the heaviest way into each location, then the heaviest others.", *notes]
+    return cut, [f"Cut to {sizes}: the heaviest, and a way from the faults to each location.", *notes]
 
 
 def number_text(value: float) -> str:

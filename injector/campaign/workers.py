@@ -21,6 +21,7 @@ from tracer.trace.file import Trace
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _CONNECT_SECONDS = 10
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 _here = threading.local()
 Work = TypeVar("Work")
 Done = TypeVar("Done")
@@ -63,6 +64,7 @@ def _become_worker(run: Callable[[Any], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()  # collecting would copy every inherited page
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
 
