@@ -17,8 +17,12 @@ class Graph(NamedTuple):
     cut: str  # what was left out, as a sentence, or ""
 
 
+def _how_far(node: Corruption) -> float:
+    return abs(node.off_by(node.greatest) or 0)
+
+
 def _fold(graph: Graph) -> Graph:
-    """Join the elements of each array into one node, `table[*]`. Its values and times are the earliest element's."""
+    """Join the elements of each array into one node, `table[*]`. Its times and first values are the earliest one's."""
     patterns = {node.location: joined_name(node.location) for node in graph.nodes if not node.is_root}
     sizes = Counter(patterns.values())
     names = {location: pattern for location, pattern in patterns.items() if sizes[pattern] > 1}
@@ -31,13 +35,16 @@ def _fold(graph: Graph) -> Graph:
             if None in (first.healed_step, node.healed_step)
             else max(first.healed_step or 0, node.healed_step or 0)
         )
-        nodes[name] = first._replace(errors=first.errors + node.errors, healed_step=healed)
-    edges: dict[tuple[str, str, Path], Edge] = {}
+        furthest = max(first, node, key=_how_far) if node.size == first.size else first
+        nodes[name] = first._replace(errors=first.errors + node.errors, healed_step=healed, greatest=furthest.greatest)
+    earliest: dict[tuple[str, str, Path], Edge] = {}
+    counts: Counter[tuple[str, str, Path]] = Counter()
     for edge in graph.edges:
         key = names.get(edge.source, edge.source), names.get(edge.target, edge.target), edge.kind
-        earliest = edges.get(key) or Edge(*key, 0, edge.first_step)
-        edges[key] = earliest._replace(count=earliest.count + edge.count)
-    return Graph([*nodes.values()], [*edges.values()], graph.cut + " [*] stands for several elements." * bool(names))
+        earliest.setdefault(key, edge)
+        counts[key] += edge.count
+    edges = [Edge(*key, counts[key], edge.first_step, edge.clock_latency) for key, edge in earliest.items()]
+    return Graph([*nodes.values()], edges, graph.cut + " [*] stands for several elements." * bool(names))
 
 
 def _earliest(graph: Graph, limit: int) -> Graph:

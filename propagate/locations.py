@@ -182,7 +182,8 @@ class Names:
         if address == _EVENTS:
             return Place("other events", Kind.EVENT)
         if is_variable and (found := self._keyed_at(address)):
-            return Place(found.name + "[..]" * (found.size > len(found.layout)), found.kind)
+            rest = "[..]" if len(found.layout) else "+0x0.."
+            return Place(found.name + rest * (found.size > len(found.layout)), found.kind)
         return Place(f"{self._unnamed(address, mappings)}..", Kind.MEMORY)
 
 

@@ -2,20 +2,18 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
 from functools import cached_property
 from types import SimpleNamespace
-from typing import NamedTuple
 
 import numpy as np
 
 from propagate.engine import state
 from propagate.engine.driver import Baseline, Findings
-from propagate.engine.sources import KIND_BITS, KIND_MASK
 from propagate.histories import Clock, Times
 from propagate.locations import Kind, Names, Place
 from propagate.outcome import Difference
 from propagate.probes import Probes
+from propagate.records import Corruption, Edge, Link, Parting, Passage, Path, Point, Values
 from propagate.regions import atlas_of
 from propagate.runs import Run
 from tracer.binary.program import Program
@@ -25,106 +23,9 @@ from tracer.isa.base import Isa
 from tracer.trace.tables import ZERO_WORD
 from tracer.words import WORD, unsigned
 
-
-class Path(StrEnum):
-    """How an error travelled."""
-
-    DATA = "data"
-    ADDRESS = "address"
-    CONTROL = "control"
-
+__all__ = ["Comparer", "Corruption", "Edge", "Link", "Parting", "Passage", "Path", "Point", "Signature", "Values"]
 
 _PATHS = {state.DATA: Path.DATA, state.ADDRESS: Path.ADDRESS, state.CONTROL: Path.CONTROL}
-
-
-class Values(NamedTuple):
-    """What the two runs held: a register's word, or the bytes that were written."""
-
-    golden: int
-    faulty: int
-
-
-class Corruption(NamedTuple):
-    """One location that went wrong."""
-
-    location: str
-    kind: Kind
-    first_step: int
-    latency: int
-    errors: int  # the writes that left it wrong
-    pc: int  # of the first error; for a write that the faulty run left out, where the runs met
-    first: Values
-    last: Values
-    wrong_steps: int  # for how long it was wrong, in all
-    healed_step: int | None  # None if it was still wrong at the end
-    is_root: bool  # no wrong input explains one of its errors: a fault struck it
-    part: Part | None  # the variable's scalar, if `first` is all of it
-    greatest: Values | None = None  # where it was furthest off; None for a register
-    is_gone: bool = False  # it did not heal, but went with its frame, scope or block
-    size: int = 0  # of `first` and `greatest`; 0 for a register, and where an event's values are how often it happened
-    # By the program's own clock, if one was named.
-    clock_first: float | None = None
-    clock_latency: float | None = None
-    clock_wrong: float | None = None
-    clock_healed: float | None = None
-
-    def off_by(self, values: Values | None) -> float | None:
-        """The faulty value less the golden one, in the variable's own type. Bytes without one count as an integer."""
-        if values is None or self.kind == Kind.REGISTER:
-            return None
-        golden, faulty = (value.to_bytes(self.size or WORD, "little") for value in values)
-        if self.part is None:
-            return int.from_bytes(faulty, "little", signed=True) - int.from_bytes(golden, "little", signed=True)
-        right, wrong = self.part.number(golden), self.part.number(faulty)
-        return None if right is None or wrong is None else wrong - right
-
-
-class Edge(NamedTuple):
-    source: str
-    target: str
-    kind: Path
-    count: int  # type: ignore[assignment]
-    first_step: int
-    clock_latency: float | None = None  # by the program's own clock, if one was named
-
-
-class Passage(NamedTuple):
-    """What errors did in one function of own code."""
-
-    module: str  # its source file
-    entered: bool  # it read a wrong value that it did not make, or the fault struck there
-    left: bool  # a wrong value of its making was read elsewhere or output, or it crashed
-    left_module: bool = False  # the same, where elsewhere is outside its source file
-
-
-class Point(NamedTuple):
-    golden_step: int
-    faulty_step: int
-    pc: int
-
-
-class Parting(NamedTuple):
-    """A stretch in which the runs executed different instructions."""
-
-    parted: Point  # the last step that they shared
-    met: Point | None  # the next one, if any
-    lost: bool  # the faulty run made a wild jump
-
-
-class Link(NamedTuple):
-    """One step of a chain from the fault."""
-
-    step: int
-    pc: int
-    encoding: bytes
-    location: str | None  # what it wrote; None for the chain's last step
-    kind: Kind | None
-    path: Path | None  # how the link before led here
-    golden: int | None  # None where the golden run made no such write
-    faulty: int
-    is_branch: bool  # the runs parted here, and the values are where they went
-    omitted: int  # links before this one that were not kept
-    part: Part | None  # the variable's scalar, if the values are all of it
 
 
 class Signature:
@@ -229,9 +130,6 @@ class Signature:
             self._places[number] = place
         return self._places[number]
 
-    def _name(self, number: int) -> str:
-        return self._place(number).name
-
     def _step(self, step: int) -> int:
         """An encoding is changed before the step that first uses it, and counts from there."""
         return max(step, self.activation or 0)
@@ -276,31 +174,16 @@ class Signature:
     def _clock_latency(self, step: int) -> float | None:
         return self.times.at(step) - self.times.at(self.activation or 0) if self.times else None
 
-    def _members(self, sources: int) -> list[int]:
-        if sources < 0:
-            return [-sources]
-        row = self._found.sets[sources]
-        return row["members"][: row["size"]].tolist()
-
     def _edges(self, level: int) -> list[Edge]:
-        rows = self._found.edges[self._found.edges["level"] == level]
-        totals: dict[tuple[int, int], tuple[int, int]] = {}
-        for sources, target, count, step in rows[["sources", "target", "count", "first_step"]].tolist():
-            for member in self._members(sources):
-                earlier_count, earlier_step = totals.get((member, target), (0, step))
-                totals[member, target] = earlier_count + count, min(earlier_step, step)
-        edges = [
-            Edge(
-                self._name(member >> KIND_BITS),
-                self._name(target),
-                _PATHS[member & KIND_MASK],
-                count,
-                self._step(step),
-                self._clock_latency(self._step(step)),
-            )
-            for (member, target), (count, step) in totals.items()
+        totals = self._found.edge_totals(level)
+        totals = totals[np.argsort(totals["first_step"], kind="stable")]
+        ends = np.unique(np.concatenate([totals["source"], totals["target"]])).tolist()
+        names = {number: self._place(number).name for number in ends}
+        steps = totals["first_step"].clip(self.activation or 0).tolist()
+        return [
+            Edge(names[source], names[target], _PATHS[kind], count, step, self._clock_latency(step))
+            for (source, target, kind, count, _), step in zip(totals.tolist(), steps, strict=True)
         ]
-        return sorted(edges, key=lambda edge: edge.first_step)
 
     def _ancestors(self, number: int) -> Iterator[np.void]:
         while number:

@@ -80,3 +80,27 @@ def test_a_large_array_is_drawn_as_one_node(tmp_path):
     assert signature.location_count > READABLE_NODES
     assert {node.location: node.errors for node in graph.nodes} == {"n": 1, "large[*]": 40_000, "hit": 1}
     assert {edge[:3] for edge in graph.edges} == {("n", "large[*]", "data"), ("large[*]", "hit", "data")}
+
+
+def test_probes_the_clock_and_a_plot(capsys, tmp_path):
+    golden = record(tmp_path / "golden", [str(build("locals.c", 64, "-O2", "-static")), "drift"], stdin=b"")
+    command = golden.path, flipped(golden, "n", 2).path, "--probe", "level", "--probe", "folded::*", "--clock", "ticks"
+    text = diff_command(capsys, *command, "--plot", tmp_path / "plot.svg")
+    [level] = [line for line in text.splitlines() if line.startswith("  level")]
+    assert level.split()[1] == "30" and "1.5 -> 3.5" in level and "+2, at most -32" in level and "60, healed" in level
+    assert "cannot be followed: folded::constant." in text
+    assert "level: first 3.5 instead of 1.5, right again later" in (tmp_path / "plot.svg").read_text()
+    _, row = json.loads(diff_command(capsys, *command, "--json"))["signature"]
+    assert [row[key] for key in ("type", "most_off_by", "clock_first", "clock_wrong")] == [
+        "volatile double",
+        -32,
+        30,
+        60,
+    ]
+    assert run(["diff", *map(str, command), "--plot", str(tmp_path / "plot.txt")]) == 2
+
+
+def test_a_program_without_debug_information_is_told_to_use_g(capsys, tmp_path):
+    golden = record(tmp_path / "golden", [str(build("propagation.c", 64, "-g0", "-static"))], stdin=b"")
+    text = diff_command(capsys, golden.path, flipped(golden, "sensor", 4).path)
+    assert "build it with -g" in text and "  scaled" in text

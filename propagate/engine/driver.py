@@ -11,6 +11,7 @@ from propagate.engine.chains import compact
 from propagate.engine.inputs import Feed, Interest, Studied, study
 from propagate.engine.order import flow_edges, moves_of, ranks_of
 from propagate.engine.rows import NEVER, Table
+from propagate.engine.sources import KIND_BITS, KIND_MASK
 from propagate.engine.state import FAULTY, FIRST_MEMORY_LOCATION, GOLDEN, PROGRAM_COUNTER
 from propagate.outcome import Difference
 from propagate.runs import Run
@@ -23,6 +24,7 @@ _STEP_ROOM = 600  # no instruction has 256 lanes, and a lane lies in at most two
 _LINKS = 1 << 15
 _MOST_SETS, _MOST_EDGES = 1 << 18, 1 << 19
 _STACK_SIZE = 8 << 20
+_TOTAL = np.dtype([(name, "i8") for name in ("source", "target", "kind", "count", "first_step")])
 
 
 class Atlas(NamedTuple):
@@ -53,6 +55,22 @@ class Findings(NamedTuple):
     passages: Array
     edges_cut: bool
     mappings: list[Mapping]  # all that either run had, the faulty one's latest last
+
+    def edge_totals(self, level: int) -> Array:
+        """The edges of one level, with each set of sources taken apart: one row for a source, target and kind."""
+        rows = self.edges[self.edges["level"] == level]
+        sets = rows["sources"].clip(0)
+        sizes = np.where(sets > 0, self.sets["size"][sets], 1)
+        owners = np.repeat(np.arange(len(rows)), sizes)
+        places = np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners]
+        members = np.where(sets[owners] > 0, self.sets["members"][sets[owners], places], -rows["sources"][owners])
+        keys, groups = np.unique(rows["target"][owners] << 32 | members, return_inverse=True)
+        totals = np.zeros(len(keys), _TOTAL)
+        totals["source"], totals["target"] = (keys & 0xFFFFFFFF) >> KIND_BITS, keys >> 32
+        totals["kind"], totals["first_step"] = keys & KIND_MASK, NEVER
+        np.add.at(totals["count"], groups, rows["count"][owners])
+        np.minimum.at(totals["first_step"], groups, rows["first_step"][owners])
+        return totals
 
 
 class Baseline:
