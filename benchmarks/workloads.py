@@ -16,6 +16,8 @@ SIZES = {
     "words": (100, 130),
     "cipher": (42, 80),
 }
+# Neither accuracy nor speed was tuned on these.
+HELD_OUT = {"machine": (7, 13), "routes": (32, 46), "signal": (520, 950)}
 
 
 class Workload(NamedTuple):
@@ -39,7 +41,7 @@ def _input(name: str, size: int, rng: random.Random) -> str:
 
 
 def workload(name: str, bits: int = 64, flags: str = "-O0 -static", scale: float = 1, seed: int = 0) -> Workload:
-    size = round(SIZES[name]["-O0" not in flags] * scale)
+    size = round((SIZES | HELD_OUT)[name]["-O0" not in flags] * scale)
     program, label = str(build(PROGRAMS / f"{name}.c", bits, *flags.split())), f"{name} {bits}-bit {flags}"
     if name in ("calc", "words"):
         return Workload(label, [program], _input(name, size, random.Random(seed)).encode())

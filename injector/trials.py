@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from injector.executions import Execution
 from injector.faults import Fault
 from injector.faults.base import Lowered
-from injector.golden import Execution, Golden
+from injector.golden import Golden
 from injector.interventions import Action, intervention_row
 from tracer.errors import BadInput
 from tracer.machine.state import MOST_INTERVENTIONS, NEVER, NO_ADDRESS

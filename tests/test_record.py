@@ -12,6 +12,7 @@ from benchmarks.workloads import workload
 from tests.programs import ROOT, build, run_tracer, tracer_command
 from tests.real_cpu import RealProcess
 from tracer.binary.program import Program
+from tracer.errors import BadInput
 from tracer.isa import isa_named
 from tracer.process import End
 from tracer.record import record
@@ -182,3 +183,11 @@ def test_help_does_not_import_the_emulator():
     script = "import sys; from tracer_cli.main import run; run(['--help']); print(*sys.modules)"
     words = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True).stdout.split()
     assert "campaign" in words and not {"unicorn", "qiling", "numba", "numpy"} & set(words)
+
+
+def test_fast_math_is_refused_only_where_it_would_flush_a_result(tmp_path):
+    program = build("underflow.c", 64, "-Ofast")
+    native = subprocess.run([program, "126"], capture_output=True).stdout
+    assert record(tmp_path / "golden", [program, "126"]).outputs["stdout"] == native
+    with pytest.raises(BadInput, match=r"underflow\.c:7.*-ffast-math"):
+        record(tmp_path / "golden", [program, "127"])

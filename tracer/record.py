@@ -15,7 +15,8 @@ from tracer.machine.machine import Limits, Machine
 from tracer.machine.state import NEVER
 from tracer.plugins import Plugin
 from tracer.process import End, Ending, Launch
-from tracer.refusal import FLAGS_NOT_KEPT, Trail, flag_test
+from tracer.refusal import FLAGS_NOT_KEPT, FLUSHING, Trail, flag_test, unflushed_result
+from tracer.trace.decode import PackedChunk, expand
 from tracer.trace.file import Trace, TraceWriter, writing
 from tracer.trace.summary import Scope, Summary, Trial
 from tracer.words import unsigned
@@ -29,9 +30,16 @@ class Capture:
 
     def __init__(self, writer: TraceWriter, machine: Machine, launch: Launch, host: Host, scope: Scope) -> None:
         self._writer, self._machine, self._launch, self._host, self._scope = writer, machine, launch, host, scope
-        self._trail = Trail(writer.add)
+        self._trail = Trail(self._write)
         self._recording = machine.record(self._trail.add, scope)
         self._selection: Selection | None = None
+        self._unflushed: int | None = None
+
+    def _write(self, chunk: PackedChunk) -> None:
+        isa, code = self._machine.isa, self._machine.catalogue.code
+        if self._unflushed is None and isa.flushes_to_zero(self._machine.processor):
+            self._unflushed = unflushed_result(expand(chunk, code), code, isa)
+        self._writer.add(chunk)
 
     def program(self) -> Program:
         """As far as it is loaded."""
@@ -58,10 +66,14 @@ class Capture:
         machine, program = self._machine, self.program()
         machine.end_recording()
         code = machine.catalogue.code
-        if ending.kind == End.UNSUPPORTED:
-            return f"at {self._trail.place(program, code, unsigned(machine.thread.last_pc))} it needs {ending.detail}"
-        address = flag_test(program, code, machine.isa)
-        return None if address is None else f"at {self._trail.place(program, code, address)} it needs {FLAGS_NOT_KEPT}"
+        needs = (
+            (unsigned(machine.thread.last_pc) if ending.kind == End.UNSUPPORTED else None, ending.detail),
+            (flag_test(program, code, machine.isa), FLAGS_NOT_KEPT),
+            (self._unflushed, FLUSHING),
+        )
+        return next(
+            (f"at {self._trail.place(program, code, at)} it needs {what}" for at, what in needs if at is not None), None
+        )
 
     def save(self, ending: Ending, trial: Trial | None = None) -> None:
         machine, host = self._machine, self._host

@@ -8,13 +8,15 @@ import numpy as np
 from tracer.binary.program import Program
 from tracer.isa.base import Isa
 from tracer.trace.decode import PackedChunk
-from tracer.trace.tables import Array, Code
+from tracer.trace.tables import Array, Chunk, Code
 from tracer.words import unsigned
 
 _REMEMBERED_CHUNKS = 64
 _MOST_LANES_OF_A_STORE = 5  # the dynamic loader saves all registers at once, and need not be looked up
 _FLAG_TESTS = ("fetestexcept", "fegetexceptflag")
 FLAGS_NOT_KEPT = "floating-point exception flags, which are not kept: test the results instead (isnan, isinf)"
+FLUSHING = "results flushed to zero, which is not emulated: link without -ffast-math and -Ofast"
+_SMALLEST_NORMAL = {4: 1 << 23, 8: 1 << 52}  # as bits
 
 
 class Trail:
@@ -48,3 +50,17 @@ def flag_test(program: Program, code: Code, isa: Isa) -> int | None:
     owners = described[described["first_lane"].searchsorted(lanes, "right") - 1]
     addresses = map(unsigned, owners["address"][owners["lanes"] <= _MOST_LANES_OF_A_STORE])
     return next((at for at in addresses if (program.function_at(at) or "").lstrip("_").startswith(_FLAG_TESTS)), None)
+
+
+def unflushed_result(chunk: Chunk, code: Code, isa: Isa) -> int | None:
+    """Where arithmetic gave a denormal number. The emulator does, even where the program asked for zero."""
+    for index in np.unique(chunk.instructions).tolist():
+        row = code.instructions[index]
+        if not (size := isa.rounded_size(row["encoding"][: row["size"]].tobytes())):
+            continue
+        first_cells = chunk.first_cells[:-1][chunk.instructions == index]
+        for n, lane in enumerate(code.lanes[row["first_lane"] :][: row["lanes"]]):
+            magnitudes = (chunk.cells["after"][first_cells + n] & lane["writes"]).view(f"u{size}") << 1 >> 1
+            if ((magnitudes > 0) & (magnitudes < _SMALLEST_NORMAL[size])).any():
+                return unsigned(row["address"])
+    return None

@@ -12,7 +12,8 @@ from tracer.isa.base import Lane
 from tracer.machine.state import NEVER
 
 if TYPE_CHECKING:
-    from injector.golden import Execution, Golden, Instruction
+    from injector.executions import Execution, Instruction
+    from injector.golden import Golden
 
 CORRUPTIONS = ("bit", "mask", "stuck0", "stuck1", "value", "add")
 _KEY_ORDER = ("name", "address", "size", "on", "at", "hit", "step", "time", "clock", "operand", *CORRUPTIONS)

@@ -9,7 +9,8 @@ from tracer.isa.base import Isa, Lane
 from tracer.trace.tables import MEMORY, REGISTER
 
 if TYPE_CHECKING:
-    from injector.golden import Execution, Golden
+    from injector.executions import Execution
+    from injector.golden import Golden
 
 
 def destinations(lanes: tuple[Lane, ...]) -> dict[str, list[Lane]]:

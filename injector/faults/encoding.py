@@ -10,7 +10,8 @@ from tracer.process import Cause
 from tracer.trace.tables import MEMORY
 
 if TYPE_CHECKING:
-    from injector.golden import Execution, Golden, Instruction
+    from injector.executions import Execution, Instruction
+    from injector.golden import Golden
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,8 @@ from tracer.trace.tables import MEMORY
 from tracer.words import WORD
 
 if TYPE_CHECKING:
-    from injector.golden import Execution, Golden
+    from injector.executions import Execution
+    from injector.golden import Golden
 
 
 @dataclass(frozen=True, kw_only=True)

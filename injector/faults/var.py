@@ -17,7 +17,8 @@ from tracer.trace.tables import MEMORY
 from tracer.words import WORD
 
 if TYPE_CHECKING:
-    from injector.golden import Execution, Golden
+    from injector.executions import Execution
+    from injector.golden import Golden
 
 ACCESSES = {"write": ON_WRITE, "read": ON_READ}
 

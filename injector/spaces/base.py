@@ -7,7 +7,8 @@ import numpy as np
 
 from injector.bench.bench import Batch
 from injector.bench.state import TRIAL
-from injector.golden import Golden, Instruction
+from injector.executions import Instruction
+from injector.golden import Golden
 from injector.results.writer import Target
 from tracer.compiled import Array
 

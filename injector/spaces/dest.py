@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from injector.executions import Execution
 from injector.faults import Dest
 from injector.faults.dest import destinations, faultable_bits
-from injector.golden import Execution, Golden
+from injector.golden import Golden
 from injector.interventions import interventions
 from injector.results.writer import RUN
 from injector.spaces.base import Shard, TargetId, one_change_each, target_at

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from injector.executions import Execution, Instruction
 from injector.faults import Encoding
 from injector.faults.encoding import decoded_anew
-from injector.golden import Execution, Golden, Instruction
+from injector.golden import Golden
 from injector.interventions import interventions
 from injector.results.writer import RUN, Target
 from injector.spaces.base import NOT_APPLICABLE, Shard, TargetId, one_change_each, target_at

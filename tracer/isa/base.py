@@ -140,6 +140,12 @@ class Isa(Protocol):
     def same_meaning(self, first: bytes, second: bytes, ever_taken: bool) -> bool:
         """Whether two encodings of one length do the same. The target of a branch matters only if it is ever taken."""
 
+    def flushes_to_zero(self, guest: Guest) -> bool:
+        """Whether the program has asked for zero in place of denormal results."""
+
+    def rounded_size(self, encoding: bytes) -> int:
+        """The size of the numbers that an instruction computes under that setting, or 0."""
+
     def fields(self, encoding: bytes) -> list[str]:
         """The field that each bit of an encoding belongs to."""
 

@@ -1,17 +1,22 @@
 """IA-32 and x86-64."""
 
+import re
 from collections.abc import Iterator
 
 import iced_x86 as iced
 
+from tracer.guest import Guest
 from tracer.isa.base import RAISES, Lane, Processor, Register, Screening
 from tracer.isa.x86 import registers as reg
-from tracer.isa.x86.decoding import decode, decoder
+from tracer.isa.x86.decoding import MNEMONICS, decode, decoder
 from tracer.isa.x86.emulate import Emulation
 from tracer.isa.x86.fields import fields
 from tracer.isa.x86.operands import Operands, register_operand
 from tracer.isa.x86.screen import Screener
 from tracer.trace.tables import NEXT
+
+_FLUSH_TO_ZERO = 1 << 15
+_SSE_ARITHMETIC = re.compile(r"(?:h?add|h?sub|addsub|mul|div|dp|cvt[sp]d2)[sp]([sd])")
 
 
 def _formatter() -> iced.Formatter:
@@ -107,6 +112,13 @@ class X86:
         if other.memory_index == iced.Register.NONE:
             other.memory_index_scale = one.memory_index_scale
         return one == other
+
+    def flushes_to_zero(self, guest: Guest) -> bool:
+        return bool(guest.register("mxcsr") & _FLUSH_TO_ZERO)
+
+    def rounded_size(self, encoding: bytes) -> int:
+        match = _SSE_ARITHMETIC.fullmatch(MNEMONICS[decode(self._bits, encoding).mnemonic])
+        return 0 if not match else 4 if match[1] == "s" else 8
 
     def fields(self, encoding: bytes) -> list[str]:
         return fields(self._bits, encoding)
