@@ -38,6 +38,7 @@ $(VENV)/bin/pip:
 
 $(VENV)/installed: pyproject.toml | $(VENV)/bin/pip
 	$(BIN)/pip install -q -e .
+	@$(BIN)/python -m compileall -q tracer propagate injector tracer_cli
 	@touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(VENV)/bin/pip

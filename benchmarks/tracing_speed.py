@@ -26,7 +26,10 @@ LONG_RUNS = {
 
 class Cost(NamedTuple):
     seconds: float
-    megabytes: float
+    megabytes: float  # of the largest process
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
 
 
 def cost(command: list[str], runs: int = 3) -> Cost:
@@ -47,12 +50,10 @@ def measure(name: str, folder: Path) -> None:
     record, lackey = cost(tracer_command("record", "-o", golden, "--", *program)), cost([*LACKEY, *program], 1)
     steps = Trace(golden).summary.steps
     print(f"{name}: {steps:,} steps, {golden.stat().st_size / steps:.2f} bytes a step")
-    print(
-        f"  record {record.seconds:.2f} s, {record.megabytes:.0f} MB; lackey {lackey.seconds:.2f} s: {lackey.seconds / record.seconds:.1f}x"
-    )
+    print(f"  record {record}; lackey {lackey.seconds:.2f} s: {lackey.seconds / record.seconds:.1f}x")
     cost(tracer_command("inject", golden, "-o", faulty, fault), 1)
     diff = cost(tracer_command("diff", golden, faulty))
-    print(f"  diff after {fault}: {diff.seconds:.2f} s, {diff.megabytes:.0f} MB")
+    print(f"  diff after {fault}: {diff}")
     first, last = (cost(tracer_command("show", golden, "--steps", part)).seconds for part in (":10", "-10:"))
     print(f"  show the first ten steps {first:.2f} s, the last ten {last:.2f} s", flush=True)
 
@@ -64,9 +65,7 @@ def measure_longer(name: str, folder: Path) -> None:
     cost(tracer_command("inject", golden, "-o", faulty, fault), 1)
     diff = cost(tracer_command("diff", golden, faulty), 1)
     print(f"{name}: {Trace(golden).summary.steps:,} steps")
-    print(
-        f"  record {record.seconds:.1f} s, {record.megabytes:.0f} MB; diff {diff.seconds:.1f} s, {diff.megabytes:.0f} MB"
-    )
+    print(f"  record {record}; diff {diff}")
 
 
 def main() -> None:

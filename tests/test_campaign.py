@@ -117,7 +117,12 @@ def test_several_inputs_show_their_spread_and_what_none_reached(tracer, tmp_path
     assert "counted twice" in tracer("report", tmp_path / "sums.db", tmp_path / "sums.db", status=2)
 
 
-CLEAN = "encoding:at=load,bit=8\ndest:at=add,hit=2,operand=eax,bit=1;dest:at=dead,bit=0\nencoding:at=never,bit=0\nencoding:at=load,bit=8\n"
+CLEAN = """\
+encoding:at=load,bit=8
+dest:at=add,hit=2,operand=eax,bit=1;dest:at=dead,bit=0
+encoding:at=never,bit=0
+encoding:at=load,bit=8
+"""
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ FORMAT_VERSION = 1
 _NUMBER = (int, float)
 # A type in a list stands for a list of it.
 _FILE_KEYS: dict[str, Any] = {
-    "format": int, "inputs": [str], "simulator": str, "probes": [str], "clock": str, "failure": dict, "experiment": [dict],
+    "format": int, "inputs": [str], "simulator": str, "probes": [str], "clock": str, "failure": dict,
+    "experiment": [dict],
 }  # fmt: skip
 _FAILURE_KEYS: dict[str, Any] = {
     "tolerance": _NUMBER, "absolute_tolerance": _NUMBER, "ignore_lines": [str], "ignore_outputs": [str], "check": str,

@@ -23,9 +23,8 @@ def _experiments(golden: str, options: dict[str, Any]) -> "list[Experiment]":
         context = click.get_current_context()
         for option in context.command.params:
             if option.name in options and context.get_parameter_source(option.name) != ParameterSource.DEFAULT:
-                raise BadInput(
-                    f"an experiment file takes the place of {'/'.join(option.opts + option.secondary_opts)}: set it there"
-                )
+                name = "/".join(option.opts + option.secondary_opts)
+                raise BadInput(f"an experiment file takes the place of {name}: set it there")
         return read_experiments(golden)
     chosen = {
         name: options.pop(name) for name in ("model", "targets", "sample", "margin", "seed", "fault_file", "shortcuts")
