@@ -41,10 +41,15 @@ def _chosen(found: Diff) -> dict[str, Probe]:
 
 
 def panels(found: Diff, golden: Trace, faulty: Trace) -> tuple[list[Panel], int]:
-    """The first few, and how many probed locations went wrong besides. Of an array, one element comes first."""
+    """The first few, and how many more probed locations went wrong. Locals and further elements come last."""
     chosen, errors = _chosen(found), {node.location: node for node in found.signature.probed}
     firsts = {probe.variable: name for name, probe in reversed(chosen.items())}
-    names = sorted(chosen, key=lambda name: firsts[chosen[name].variable] != name)[: 2 * PANELS]
+
+    def rank(name: str) -> tuple[bool, bool]:
+        variable, is_root = chosen[name].variable, name in errors and errors[name].is_root
+        return firsts[variable] != name, variable.address is None and not is_root
+
+    names = sorted(chosen, key=rank)[: 2 * PANELS]
     probes = [chosen[name] for name in names]
     pairs = zip(names, histories(Run.of(golden), probes), histories(Run.of(faulty), probes), strict=True)
     shown = [Panel(name, one, other, errors.get(name)) for name, one, other in pairs if len(other.steps)][:PANELS]

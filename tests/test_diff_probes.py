@@ -12,7 +12,7 @@ from propagate.plot import panels
 from propagate.runs import Run
 from propagate.signature import Comparer
 from tests.diffs import flip_diff, flipped, variable_edges, variables
-from tests.programs import build
+from tests.programs import ROOT, build
 from tests.test_diff import BUILDS, every_build, line_of
 from tracer.binary.program import Program
 from tracer.binary.variables import Variables
@@ -251,3 +251,20 @@ def test_a_simulator_hands_on_what_it_read_at_an_earlier_tick(tmp_path):
     assert variable_edges(found) == edges("n same, same hit")
     assert [node.location for node in found.signature.corruptions if node.is_root] == ["n"]
     assert variables(found)["same"].healed_step < variables(found)["hit"].first_step
+
+
+def test_a_control_loop_that_runs_on_gains_no_false_errors_or_shortcuts(tmp_path):
+    folder = ROOT / "examples" / "arrestor"
+    plant, program = Plugin.read(f"{folder}/plant.py:Aircraft"), build(folder / "controller.c", 64, "-static")
+    golden = record(tmp_path / "golden", [str(program)], stdin=b"", simulator=plant)
+    faulty = inject(golden, tmp_path / "faulty", ["var:name=pulses,hit=30,bit=10"], simulator=plant)
+    found = diff(golden, faulty, ["pulses", "distance_cm", "set_point", "valve_dac", "drum_counter", "pressure_adc"])
+    assert faulty.summary.steps > golden.summary.steps
+    drum = variables(found)["drum_counter"]
+    assert abs(drum.off_by(drum.first)) == 1  # the aircraft's position drifts
+    sources = {
+        target: {s for s, t, kind in variable_edges(found) if (t, kind) == (target, "data")}
+        for target in variables(found)
+    }
+    assert (sources["distance_cm"], sources["pulses"]) == ({"pulses"}, {"drum_counter"})
+    assert sources["drum_counter"] == {"valve_dac"}

@@ -3,7 +3,7 @@
 from propagate.engine.blocks import shadow_address
 from propagate.engine.cursor import cells_at, function_of, index_at, next_instruction, step_of
 from propagate.engine.rows import NEVER, find
-from propagate.engine.sources import merge
+from propagate.engine.sources import merge, only
 from propagate.engine.state import (
     ADDRESS,
     AS_VALUE,
@@ -79,7 +79,16 @@ def _pass_on(state: Record, link: Record) -> int:
 
 @inlined
 def add_input(state: Record, cause: Record, number: int, kind: int) -> None:
-    """The best parent is data before an address, and then the one that is fewest steps from the fault."""
+    _add_owned_input(state, cause, number, kind, 0)
+
+
+@inlined
+def _add_owned_input(state: Record, cause: Record, number: int, kind: int, owner: int) -> None:
+    """The best parent is data before an address, and then the one that is fewest steps from the fault.
+
+    A probed `owner` that was wrong when the runs parted stays the source of what is read from it. Else a loop that
+    only one run goes on with would give every variable an edge from every other.
+    """
     link = link_at(state, number)
     if state.apart and link.parent == state.branch:  # it says no more than the branch does
         return
@@ -87,8 +96,9 @@ def add_input(state: Record, cause: Record, number: int, kind: int) -> None:
     maker = _pass_on(state, link)
     if maker == state.function or cause.score == NEVER:
         cause.maker = maker
-    cause.direct = merge(state, cause.direct, link.direct, kind)
-    cause.origin = merge(state, cause.origin, link.origin, kind)
+    stands_in = owner != 0 and not link.judged and location_at(state, owner).probed != 0
+    cause.direct = merge(state, cause.direct, only(owner) if stands_in else link.direct, kind)
+    cause.origin = merge(state, cause.origin, only(owner) if stands_in else link.origin, kind)
     score = kind << _DEPTH_BITS | link.depth
     if score < cause.score:
         cause.parent, cause.kind, cause.score = number, kind, score
@@ -112,7 +122,7 @@ def add_memory(state: Record, cause: Record, address: int, size: int) -> None:
             for byte in range(max(address - start, 0), min(end - start, WORD)):
                 if links[byte] and links[byte] != previous:
                     previous = links[byte]
-                    add_input(state, cause, previous, DATA)
+                    _add_owned_input(state, cause, previous, DATA, word_at(state, row).owners[byte] * state.apart)
 
 
 @compiled

@@ -12,11 +12,13 @@ from propagate.engine.state import (
     EFFECT,
     EMITS,
     FAULTY,
+    GOLDEN,
     OCCURS,
     SENSES,
     USES_REGISTER,
     WRITES,
     effect_in,
+    word_at,
 )
 from tracer.compiled import Record, compiled, load_word, low_bytes
 from tracer.words import WORD
@@ -38,6 +40,13 @@ def _twin_write(state: Record, side: Record, kind: int, address: int) -> Record:
 
 
 @compiled
+def _is_shadowed(state: Record, address: int, size: int) -> bool:
+    """Whether the shadow knows any of these bytes of one word. A write beside them must not change the answer."""
+    known = word_at(state, find(state.words, address & -WORD)).known
+    return (known[GOLDEN] | known[FAULTY]) >> address % WORD & (1 << size) - 1 != 0
+
+
+@compiled
 def _put_write(state: Record, side: Record, other: Record, write: Record, cause: Record) -> None:
     """Words that both runs' kernels fill alike stay out of the shadow, so reading a large input costs no memory."""
     twin = _twin_write(state, other, write.kind, shadow_address(state, side.run, write.where))
@@ -49,7 +58,7 @@ def _put_write(state: Record, side: Record, other: Record, write: Record, cause:
         size = min(WORD - (address & (WORD - 1)), (shared if offset < shared else write.size) - offset)
         value = load_word(write.data + offset) & low_bytes(size)
         alike = offset < shared and value == load_word(twin.data + offset) & low_bytes(size)
-        if not alike or find(state.words, shadow_address(state, side.run, address) & -WORD):
+        if not alike or _is_shadowed(state, shadow_address(state, side.run, address), size):
             put_memory(state, side, address, size, 0, value, False, link)
         offset += size
 

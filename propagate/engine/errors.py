@@ -17,7 +17,7 @@ from propagate.engine.state import (
     passage_in,
     span_in,
 )
-from tracer.compiled import Record, compiled, inlined, load_byte
+from tracer.compiled import Record, compiled, inlined, load_byte, widened
 from tracer.process import PAGE
 from tracer.trace.columns import sign_extend
 from tracer.words import WORD
@@ -52,10 +52,11 @@ def _distance(layout: int) -> int:
 
 
 @compiled
-def piece_at(state: Record, address: int, write_end: int, word_end: int) -> tuple[int, int, int]:
+def piece_at(state: Record, word: Record, address: int, write_end: int, word_end: int) -> tuple[int, int, int]:
     """The key of the location at an address, where it ends within its word, and the span at or after it."""
-    number = _span_from(state, address)
-    span = span_in(state.spans, number)
+    if not span_in(state.spans, word.span).start <= address < span_in(state.spans, word.span).end:
+        word.span = _span_from(state, address)
+    number, span = widened(word.span), span_in(state.spans, word.span)
     if address < span.start:
         return address, min(write_end, span.start), number
     if span.period == 0:

@@ -262,7 +262,7 @@ def _location_from(state: Record, row: int, address: int, write_end: int) -> tup
     if MOVED <= named < VIRTUAL:
         return 0, write_end, 0
     shift = named - address
-    key, end, span = piece_at(state, named, min(write_end, limit) + shift, min(word.key + WORD, limit) + shift)
+    key, end, span = piece_at(state, word, named, min(write_end, limit) + shift, min(word.key + WORD, limit) + shift)
     return key, end - shift, span
 
 
@@ -285,7 +285,8 @@ def _judge_word(state: Record, row: int) -> None:
             if piece:
                 _judge_piece(state, word, piece, first, end, key, span)
         first = end
-    _assign(state, word, written & ~wrong, 0, 0)
+    if written & ~wrong:
+        _assign(state, word, written & ~wrong, 0, 0)
     word.written[GOLDEN] = word.written[FAULTY] = word.starts = 0
 
 

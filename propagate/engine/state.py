@@ -110,6 +110,7 @@ REGISTER_SHADOW = _record("difference wrong link value writer location", ("writt
 
 # An aligned word of memory. Bytes that neither run knows are equal. The masks have a bit for each byte.
 # `red_zone_depth` is the outermost frame that wrote the word while it lay below the stack pointer.
+# `span` is where the search for its variable ended last time.
 WORD_SHADOW = _record(
     "key",
     ("values", "i8", 2),
@@ -121,6 +122,7 @@ WORD_SHADOW = _record(
     ("listed", "u1"),
     ("red_zone_depth", "u2"),
     ("next_listed", "i4", 2),
+    ("span", "i4"),
 )
 PENDING = _record("word")
 
