@@ -179,12 +179,12 @@ def test_an_error_enters_the_functions_that_read_it_and_leaves_those_that_hand_i
     functions = flip_diff(golden_of("passages", build_as), "n", 2).signature.functions
     passed = {name: passage.left for name, passage in functions.items() if passage.entered}
     assert passed == {"main": True, "passages": True, "twice": True, "masks": False, "prints": True}
-    assert functions["quiet"] == ("locals.c", False, False)
+    assert functions["quiet"] == ("locals.c", False, False, False)
 
 
 def test_an_error_leaves_the_function_that_crashes(golden_of):
     functions = flip_diff(golden_of("stumbles"), "n", 30).signature.functions
-    assert functions["stumbles"][1:] == (True, True)
+    assert functions["stumbles"][1:] == (True, True, True)
 
 
 def test_optimised_out_variables_are_named(golden_of):
