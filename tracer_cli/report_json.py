@@ -12,6 +12,8 @@ def _tally(tally: Tally) -> dict[str, Any]:
     return {
         "group": tally.group,
         "model": tally.model,
+        "experiment": tally.experiment,
+        "finished": tally.finished,
         "trials": tally.trials,
         **{outcome: tally.counts[outcome] for outcome in Outcome},
         "rates": {outcome: tally.rate(outcome) for outcome in rated},

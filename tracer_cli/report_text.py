@@ -22,12 +22,9 @@ def _interval(tally: Tally, outcome: Outcome) -> str:
 
 def _print_campaign(campaign: Campaign, tally: Tally) -> None:
     settings = campaign.settings
-    drawn = (
-        f"a sample of {settings['space']:,}"
-        if tally.sampled
-        else f"{'all' if settings['finished'] else 'part of those'}"
-    )
+    drawn = f"a sample of {settings['space']:,}" if tally.sampled else "all" if tally.finished else "some of those"
     origin = f"from {settings['fault_file']}" if settings["fault_file"] else f"{drawn} in {settings['faults']}"
+    origin += "" if tally.finished else ". UNFINISHED: these are the earliest, and their rates hold for no others"
     print(printable(f"{campaign.name}: {tally.trials:,} {tally.model} faults, {origin}"))
     print(printable(f"Golden run: {shlex.join(settings['command'])} ({settings['golden_steps']:,} steps)"), end="\n\n")
     rows = [["outcome", "count", "rate", "95% interval", "in the whole space"]]
@@ -38,9 +35,10 @@ def _print_campaign(campaign: Campaign, tally: Tally) -> None:
     print()
 
 
-def _print_groups(by: str, model: str, tallies: Sequence[Tally]) -> None:
+def _print_groups(by: str, tallies: Sequence[Tally]) -> None:
+    title = f"{tallies[0].model} faults in {tallies[0].experiment}{'' if tallies[0].finished else ' (UNFINISHED)'}"
     seen = [outcome for outcome in Outcome if any(tally.counts[outcome] for tally in tallies)]
-    print(f"{model} faults by {by}, most failures (sdc, crash and hang) first:\n")
+    print(printable(f"{title}, by {by}, most failures (sdc, crash and hang) first:"), end="\n\n")
     rows = [[by, "trials", *(title for outcome in seen for title in (outcome, "", ""))]]
     for tally in tallies:
         cells = (
@@ -90,6 +88,6 @@ def print_report(report: Report, by: str | None) -> None:
     for campaign in report.campaigns:
         for tally in campaign.tallies:
             _print_campaign(campaign, tally)
-    for model, tallies in itertools.groupby(report.groups, lambda tally: tally.model):
-        _print_groups(by or "", model, list(tallies))
+    for _, tallies in itertools.groupby(report.groups, lambda tally: (tally.experiment, tally.model)):
+        _print_groups(by or "", list(tallies))
     _print_inputs(report)

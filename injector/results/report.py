@@ -23,12 +23,18 @@ GROUPS = {
     "alignment": "alignment",
 }
 
+_OF_THE_FILE = ("golden", "fault_file", "finished")
+_OF_THE_INPUT = ("golden_digest", "golden_steps", "command", "hang_steps", "space", "shard_size")
+_OF_NO_EFFECT = ("name", "seed", "probes", "shortcuts", "tool_version")
+
 
 class Tally(NamedTuple):
     model: str
     group: str | int
     counts: Counter[Outcome]
     sampled: bool  # its rates are estimates, and have intervals
+    experiment: str  # what the faults were in
+    finished: bool  # else its trials are the earliest, and stand for no others
 
     @property
     def trials(self) -> int:
@@ -73,7 +79,7 @@ class Spread(NamedTuple):
 class Report(NamedTuple):
     campaigns: list[Campaign]
     inputs: int  # different golden runs
-    groups: list[Tally]  # over all the campaigns, most failures first
+    groups: list[Tally]  # over the campaigns that differ only in their input, most failures first
     spreads: list[Spread]
     line_count: int
     unreached_lines: list[Line]
@@ -91,15 +97,28 @@ def _counts(experiment: Experiment, by: str | None) -> dict[tuple[str, Any], Cou
     return counts
 
 
+def _without(settings: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in names}
+
+
+def _labels(experiments: Sequence[Experiment]) -> list[str]:
+    """Experiments that differ only in their input share a label, and no others do."""
+    kinds = [_without(one.settings, *_OF_THE_FILE, *_OF_THE_INPUT, *_OF_NO_EFFECT) for one in experiments]
+    labels: list[str] = []
+    for kind, experiment in zip(kinds, experiments, strict=True):
+        faults, first = experiment.settings["faults"], kinds.index(kind)
+        new = f"{faults}, as in {experiment}" if faults in labels else faults
+        labels.append(labels[first] if first < len(labels) else new)
+    return labels
+
+
 def _spreads(campaigns: Sequence[Campaign]) -> list[Spread]:
-    """Between campaigns that differ only in their input."""
     rates: dict[tuple[str, str, Outcome], dict[str, float]] = defaultdict(dict)
     for campaign in campaigns:
-        settings = campaign.settings
         for tally in campaign.tallies:
             for outcome in Outcome:
-                if (rate := tally.rate(outcome)) is not None:
-                    rates[tally.model, settings["faults"], outcome][settings["golden_digest"]] = rate
+                if tally.finished and (rate := tally.rate(outcome)) is not None:
+                    rates[tally.model, tally.experiment, outcome][campaign.settings["golden_digest"]] = rate
     return [Spread(*key, min(seen.values()), max(seen.values())) for key, seen in rates.items() if len(seen) > 1]
 
 
@@ -120,8 +139,16 @@ def _check_comparable(experiments: Sequence[Experiment]) -> None:
     for n, experiment in enumerate(experiments):
         if experiment.settings["program_digest"] != experiments[0].settings["program_digest"]:
             raise BadInput(f"{experiments[0]} and {experiment} are of different programs: report on each by itself")
-        if twin := next((other for other in experiments[:n] if other.settings == experiment.settings), None):
+        same = _without(experiment.settings, *_OF_THE_FILE)
+        if twin := next((other for other in experiments[:n] if _without(other.settings, *_OF_THE_FILE) == same), None):
             raise BadInput(f"{twin} and {experiment} hold the same campaign, which would be counted twice")
+
+
+def _tallies(members: Sequence[Experiment], label: str, counts: dict[tuple[str, Any], Counter[Outcome]]) -> list[Tally]:
+    finished = all(member.settings["finished"] for member in members)
+    sampled = finished and len(members) == 1 and members[0].is_sampled  # several samples are no one sample
+    tallies = (Tally(*key, counted, sampled, label, finished) for key, counted in counts.items())
+    return sorted(tallies, key=lambda one: (one.model, -one.failures, -one.counts[Outcome.SDC], str(one.group)))
 
 
 def report(paths: Sequence[PathName], by: str | None = None) -> Report:
@@ -132,19 +159,15 @@ def report(paths: Sequence[PathName], by: str | None = None) -> Report:
         opened = [stack.enter_context(closing(Results(path))) for path in paths]
         experiments = [experiment for results in opened for experiment in results.experiments]
         _check_comparable(experiments)
-        campaigns, groups = [], defaultdict[tuple[str, Any], Counter[Outcome]](Counter)
-        for experiment in experiments:
-            totals: dict[str, Counter[Outcome]] = defaultdict(Counter)
+        campaigns, members = [], defaultdict[str, list[Experiment]](list)
+        groups = defaultdict[str, dict[tuple[str, Any], Counter[Outcome]]](lambda: defaultdict(Counter))
+        for experiment, label in zip(experiments, _labels(experiments), strict=True):
+            totals: dict[tuple[str, Any], Counter[Outcome]] = defaultdict(Counter)
             for (model, group), counts in _counts(experiment, by).items():
-                totals[model] += counts
-                groups[model, group] += counts
-            tallies = [
-                Tally(model, str(experiment), counts, experiment.is_sampled) for model, counts in sorted(totals.items())
-            ]
-            campaigns.append(Campaign(str(experiment), experiment.settings, tallies))
-        # Several samples are no one sample, so their sum has no interval.
-        sampled = len(experiments) == 1 and experiments[0].is_sampled
-        grouped = [Tally(*key, counts, sampled) for key, counts in groups.items()] if by else []
-        grouped.sort(key=lambda tally: (tally.model, -tally.failures, -tally.counts[Outcome.SDC], str(tally.group)))
+                totals[model, str(experiment)] += counts
+                groups[label][model, group] += counts
+            members[label].append(experiment)
+            campaigns.append(Campaign(str(experiment), experiment.settings, _tallies([experiment], label, totals)))
+        grouped = [one for label in groups for one in _tallies(members[label], label, groups[label])] if by else []
         inputs = len({experiment.settings["golden_digest"] for experiment in experiments})
         return Report(campaigns, inputs, grouped, _spreads(campaigns), *_unreached(opened))
