@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 import sqlite3
 from collections import Counter
 from contextlib import closing
@@ -11,6 +12,9 @@ import numpy as np
 import pytest
 
 from benchmarks.workloads import PROGRAMS, workload
+from injector.campaign.campaign import run_campaign
+from injector.campaign.control import Order, give_order
+from injector.campaign.plan import Plan
 from injector.campaign.sampling import shuffled
 from injector.results.statistics import wilson_interval
 from tests.campaigns import rows_of
@@ -202,3 +206,35 @@ def test_names_stay_text(tracer, tmp_path):
     tracer("campaign", tmp_path / "golden", "-o", tmp_path / "r.db", "--model", "encoding")
     assert {row["source"] for row in exported(tracer, tmp_path / "r.db")} == {"'=1+1\\x1b[31m';--.c:1"}
     assert "\x1b" not in tracer("report", tmp_path / "r.db", "--by", "line")
+
+
+def test_a_report_keeps_apart_what_is_not_comparable(golden, tracer, tmp_path):
+    whole = rows_of(golden, tmp_path / "whole.db", model="encoding")
+    rows_of(golden, tmp_path / "sample.db", model="encoding", sample=50)
+    groups = json.loads(tracer("report", tmp_path / "whole.db", tmp_path / "sample.db", "--by", "function", "--json"))
+    trials = Counter()
+    for group in groups:
+        trials[group["experiment"]] += group["trials"]
+    assert sorted(trials.values()) == [50, len(whole)]
+    tracer("campaign", shutil.copy(golden.path, tmp_path / "copy"), "-o", tmp_path / "copy.db", "--model", "encoding")
+    assert "counted twice" in tracer("report", tmp_path / "whole.db", tmp_path / "copy.db", status=2)
+
+
+def test_an_unfinished_sample_gets_no_estimates(golden, tracer, tmp_path):
+    results = tmp_path / "runs.db"
+
+    def interrupt(progress):
+        if progress.counts:
+            give_order(results, Order.ABORT)
+
+    run_campaign(golden, results, Plan(model="dest", sample=300), progress=interrupt).close()
+    [tally] = json.loads(tracer("report", results, "--json"))["campaigns"]
+    assert (tally["finished"], tally["intervals"]) == (False, None)
+    assert "UNFINISHED" in (text := tracer("report", results)) and "about" not in text
+
+
+@pytest.mark.parametrize("name", ["", "golden/runs.db"])
+def test_results_need_a_place(golden, tracer, name):
+    assert "cannot write" in tracer(
+        "campaign", golden.path, "-o", golden.path.parent / name, "--model", "dest", status=2
+    )

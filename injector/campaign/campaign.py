@@ -69,13 +69,14 @@ class _Runner:
         self._writer.commit()
         self._report(order)
 
+    def _goes_on(self) -> bool:
+        self.stopped_by = self._control.obey(self._paused)
+        return not self.stopped_by
+
     def _missing(self, numbers: range, done: int) -> Iterator[tuple[int, Shard]]:
         for number, positions in zip(numbers, self._positions(done), strict=True):
             if number in self._writer.shards:
                 continue
-            if order := self._control.obey(self._paused):
-                self.stopped_by = order
-                return
             shard = self._experiment.space.shard(positions, self._writer.target_id)
             shard.runs["position"] += self._number * EXPERIMENT_SPAN
             yield number, shard
@@ -87,7 +88,8 @@ class _Runner:
             for number in numbers:
                 self._counts.update(self._writer.shards.get(number, ()))
             self._report()
-            run_shards(self._experiment.golden, self._missing(numbers, done), workers, self._writer, self._stored)
+            missing = self._missing(numbers, done)
+            run_shards(self._experiment.golden, missing, workers, self._writer, self._stored, self._goes_on)
             first = numbers.stop
         if self.stopped_by:
             self._report(self.stopped_by)

@@ -26,7 +26,7 @@ def _order_file(results: PathName) -> Path:
 
 
 def give_order(results: PathName, order: Order) -> None:
-    """The campaign that is writing `results` obeys once the trials in hand are done. It loses none."""
+    """The campaign that is writing `results` obeys at once, and keeps every stored trial."""
     with closing(Results(results)), open(results, "rb") as lock:
         with suppress(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

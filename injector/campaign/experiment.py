@@ -35,7 +35,8 @@ class Experiment:
         self._list_digest: str | None = None
         self.space = self._listed_space(plan.fault_file) if plan.fault_file else self._model_space(plan.model or "")
         least, most = _SHARD_SIZES
-        self.shard_size = self.space.shard_factor * min(max(_STEPS_A_SHARD // self.golden.steps, least), most)
+        factor = self.space.shard_factor if self.shortcuts else 1
+        self.shard_size = factor * min(max(_STEPS_A_SHARD // self.golden.steps, least), most)
 
     def _model_space(self, model: str) -> Space:
         golden, plan = self.golden, self.plan

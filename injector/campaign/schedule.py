@@ -19,6 +19,7 @@ from tracer.words import signed
 _DEATHS_TO_BLAME = 3  # a worker may also die of something other than its trial
 _ABORTED = Verdict(Outcome.UNSUPPORTED, "the emulator aborted")
 _CAUSES = 256
+_WAIT_SECONDS = 0.25
 
 
 def _run_alone(workers: Workers, batch: Batch) -> Ends:
@@ -62,11 +63,14 @@ def run_shards(
     workers: Workers,
     writer: ResultsWriter,
     stored: Callable[[int], None],
+    goes_on: Callable[[], bool],
 ) -> None:
+    """Once `goes_on` says no, the shards in hand are dropped."""
     running: dict[Future[Ends], tuple[int, Shard]] = {}
 
     def collect() -> None:
-        done, _ = wait(running, return_when=FIRST_COMPLETED)
+        done, _ = wait(running, _WAIT_SECONDS, FIRST_COMPLETED)
+        writer.commit_if_due()
         if any(isinstance(future.exception(), workers.deaths) for future in done):
             done, _ = wait(running)  # so that a suspect takes no other batch down with it
         for future in done:
@@ -75,9 +79,11 @@ def run_shards(
             _store(golden, writer, number, shard, _run_alone(workers, shard.batch) if died else future.result())
             stored(number)
 
-    for number, shard in shards:
-        running[workers.submit(shard.batch)] = number, shard
-        while len(running) >= workers.capacity:
+    waiting = iter(shards)
+    while goes_on():
+        if len(running) < workers.capacity and (following := next(waiting, None)):
+            running[workers.submit(following[1].batch)] = following
+        elif running:
             collect()
-    while running:
-        collect()
+        else:
+            return

@@ -84,6 +84,10 @@ def write_plan(goldens: Sequence[Trace], output: PathName, simulator: Plugin | N
     """It never replaces a file. A simulator is written only if it is named here."""
     if os.path.lexists(output):
         raise BadInput(f"{output} exists: choose another name, or remove it")
+    if Path(output).suffix.lower() != ".toml":
+        raise BadInput(f"an experiment file's name ends in .toml, and {output} does not")
+    if len({golden.summary.program_digest for golden in goldens}) > 1:
+        raise BadInput("the inputs must be golden runs of one program")
     for golden in goldens:
         require_same(simulator, golden.summary.simulator, golden.path, "--simulator")
     folder, program, variables = Path(output).resolve().parent, Program.of(goldens[0]), Variables.of(goldens[0])

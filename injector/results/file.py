@@ -77,7 +77,7 @@ class Results:
     def __init__(self, path: PathName) -> None:
         self.path = Path(path)
         if not self.path.is_file():
-            raise BadInput(f"cannot read {path}: no such file")
+            raise BadInput(f"cannot read {path}: {'it is not a file' if self.path.exists() else 'no such file'}")
         with reporting_errors(path):
             self.connection = sqlite3.connect(self.path.resolve().as_uri() + "?mode=rw", _LOCK_SECONDS, uri=True)
             [(application,)], [(version,)] = (

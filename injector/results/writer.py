@@ -24,7 +24,7 @@ _RUN_COLUMNS = ["position", "target", "hit", "bit", "activation", "verdict", "la
 RUN = np.dtype([(name, "i8") for name in _RUN_COLUMNS])
 _ROWS_A_STATEMENT = 100  # one statement for many rows halves the cost of each
 _COMMIT_SECONDS = 1.0
-_FREE_TO_CHANGE = ("golden", "fault_file", "faults", "probes", "clock", "finished")  # none of these changes a trial
+_FREE_TO_CHANGE = ("golden", "fault_file", "faults", "probes", "finished")  # none of these changes a trial
 
 
 Settings = dict[str, Any]
@@ -58,9 +58,9 @@ def _create(path: Path, experiments: Sequence[Settings], coverages: Iterable[Cov
             new.executemany("INSERT INTO lines VALUES (?, ?, ?)", map(_storable, coverage.lines))
             new.executemany("INSERT INTO branches VALUES (?, ?, ?, ?)", map(_storable, coverage.branches))
         new.commit()
-        for suffix in ("-wal", "-shm", "-journal"):  # left by a killed campaign whose file was then removed
-            path.with_name(path.name + suffix).unlink(missing_ok=True)
         with replacing(path) as file:
+            for suffix in ("-wal", "-shm", "-journal"):  # left by a killed campaign whose file was then removed
+                path.with_name(path.name + suffix).unlink(missing_ok=True)
             file.write(new.serialize())
 
 
@@ -116,6 +116,9 @@ class ResultsWriter:
                 self._connection.execute("ROLLBACK TO shard")
             raise
         self._connection.execute("RELEASE shard")
+        self.commit_if_due()
+
+    def commit_if_due(self) -> None:
         if time.monotonic() - self._committed > _COMMIT_SECONDS:
             self._connection.commit()
             self._committed = time.monotonic()
