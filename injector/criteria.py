@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from injector.golden import Golden
 from propagate.outcome import Outcome, Outputs, Verdict, first_wrong_output, judge
 from tracer.errors import BadInput
@@ -40,11 +42,14 @@ class Judge:
         except re.error as error:
             raise BadInput(f"--ignore-lines {error.pattern!r} is no regular expression: {error}") from None
         for name in criteria.ignore_outputs:
-            if not any(_is_named(output, name) for output in golden.trace.outputs):
-                raise BadInput(f"the golden run has no output {name}: it has {', '.join(golden.trace.outputs)}")
+            if "/" not in name and not any(_is_named(output, name) for output in golden.trace.outputs):
+                raise BadInput(
+                    f"the golden run has no output {name}: it has {', '.join(golden.trace.outputs)}. "
+                    f"For a file that only faulty runs write, give ./{name}"
+                )
         if golden.summary.ending.status in criteria.detect_statuses:
             raise BadInput(f"the golden run exits with {golden.summary.ending.status}, so that cannot mean detected")
-        self.detectors = {golden.program.resolve(name): name for name in criteria.detect_functions}
+        self.detectors = {golden.program.resolve_sole(name): name for name in criteria.detect_functions}
         for address, name in self.detectors.items():
             if golden.instruction_at(address).address in golden.executed:
                 raise BadInput(f"the golden run reaches {name}, so that cannot mean detected")
@@ -77,7 +82,7 @@ class Judge:
     def _accepts(self, outputs: Outputs) -> bool:
         assert self._check and self._criteria.check
         answer = self._check(dict(self._golden.trace.outputs), dict(outputs))
-        if answer not in (True, False):
+        if not isinstance(answer, bool | np.bool_):
             raise BadInput(f"{self._criteria.check} must return True or False, and returned {answer!r:.80}")
         return bool(answer)
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -125,6 +126,14 @@ class Executions:
                     found[address, hit] = Execution(first_step + offset, int(column[offset]))
                 seen[address] += count
         return found
+
+    def hit_at(self, step: int) -> int:
+        """Which execution of its address a step is, from 1."""
+        execution = self.execution_at(step)
+        assert execution
+        is_there = self.addresses == self.addresses[execution.entry]
+        earlier = takewhile(lambda chunk: chunk[0] <= step, self.columns())
+        return sum(int(is_there[column[: step + 1 - first_step]].sum()) for first_step, column in earlier)
 
     def writes(self, execution: Execution) -> bool:
         """False for a step that wrote nothing after all: a repeat with a count of zero, the exit, one that faulted."""

@@ -1,7 +1,9 @@
 """The golden run, and the questions that faults ask of it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import pairwise
 
 from injector.clock import Clocks
 from injector.code_use import CodeReads
@@ -18,7 +20,7 @@ from tracer.machine.state import NEVER
 from tracer.plugins import Plugin, require_same
 from tracer.process import End, Mapping
 from tracer.simulator import can_restore
-from tracer.steps import mappings_at
+from tracer.steps import kernel_events, mappings_at
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.decode import PackedChunk, expand
 from tracer.trace.file import Trace
@@ -122,6 +124,19 @@ class Golden(Executions):
 
     def _code_mapping(self, address: int) -> Mapping | None:
         return next((mapping for mapping in self.summary.code_mappings if mapping.start <= address < mapping.end), None)
+
+    def is_remapped(self, address: int) -> bool:
+        """Whether a library's code at an address is unloaded, and loaded there again."""
+        executable = self.program.executable
+        if executable.start <= address < executable.end or self.is_rewritten(address):
+            return False
+        return any(mapping.start <= address < mapping.end for mapping in self._reloaded)
+
+    @cached_property
+    def _reloaded(self) -> list[Mapping]:
+        maps = [set(event.mappings) for event in kernel_events(self.trace) if event.mappings is not None]
+        loads = Counter(mapping for before, after in pairwise(maps) for mapping in after - before)
+        return [mapping for mapping in self.summary.code_mappings if loads[mapping] > 1]
 
     def code_bytes(self, address: int, most: int) -> bytes:
         """From the file that the code was mapped from."""

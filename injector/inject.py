@@ -26,6 +26,8 @@ _ELF_MAGIC = b"\x7fELF"
 
 def _lowered(golden: Golden, faults: Sequence[Fault | str]) -> Trial:
     parsed = tuple(one for fault in faults for one in (parse_trial(fault) if isinstance(fault, str) else [fault]))
+    if faults and not parsed:
+        raise BadInput("the fault is empty: a fault is MODEL:key=value,..., such as encoding:at=main+4,bit=3")
     return next(lower(golden, [parsed]))
 
 

@@ -28,11 +28,13 @@ class Trial(NamedTuple):
 
 
 def _action(
-    fault: Fault, lowered: Lowered, step: int | None, start: int, activation: int | None, alone: bool
+    golden: Golden, fault: Fault, lowered: Lowered, step: int | None, start: int, activation: int | None, alone: bool
 ) -> Action:
     """`step` is that of the fault's trigger in the golden run, which holds only until another fault takes effect."""
     repeats = fault.every or 0, fault.times or NEVER if fault.every else 1, fault.hold or 0
     action = Action(NEVER, NO_ADDRESS, 0, *repeats, lowered.after, lowered.transient, lowered.is_code)
+    if lowered.remapped:  # a new mapping would undo one change, so each fetch gets its own
+        return action._replace(at=lowered.site or 0, hits_left=1, every=1, times=NEVER, transient=True)
     if lowered.permanent and (alone or lowered.activation == activation or lowered.shared):
         return action._replace(due=start if alone else activation or 0)
     if lowered.watch and (fault.every or fault.hold or not alone):
@@ -42,6 +44,9 @@ def _action(
     if fault.at is not None and not alone:
         # A later encoding fault waits for its first fetch too, which tells the step at which it took effect.
         return action._replace(at=lowered.site or 0, hits_left=fault.hit or 1)
+    if not alone and step is not None and lowered.site and (lowered.after or lowered.is_code):
+        # By then the faulty run may be at another instruction, with other operands.
+        return action._replace(at=lowered.site, hits_left=golden.hit_at(step))
     repeats_at_hits = fault.every and (fault.at is not None or lowered.after or lowered.is_code)
     first = step if fault.has_place else lowered.activation
     return action._replace(
@@ -55,7 +60,7 @@ def _trial(golden: Golden, faults: tuple[Fault, ...], lowered: tuple[Lowered, ..
     start = (activation or 0) if alone else 0
     if alone and lowered[0].permanent:
         start = golden.block_start(start)  # so that the changed block is translated once, not also from its middle
-    actions = [_action(*each, start, activation, alone) for each in zip(faults, lowered, steps, strict=True)]
+    actions = [_action(golden, *each, start, activation, alone) for each in zip(faults, lowered, steps, strict=True)]
     rows = [
         intervention_row(action, change) for action, one in zip(actions, lowered, strict=True) for change in one.changes
     ]

@@ -176,3 +176,18 @@ def test_a_fault_has_one_text():
     assert fault == Dest(at="f<a, b>;#+0x4", hit=2, operand="eax", bit=5)
     assert str(fault) == 'dest:at="f<a, b>;#+0x4",hit=2,operand=eax,bit=5'
     assert parse_trial(f"{fault};{fault}") == (fault, fault)
+
+
+def test_a_later_step_stands_for_the_golden_runs_instruction_and_hit(golden, trial):
+    first = "reg:name=esi,step=0,stuck0=1"
+    by_hit = trial(first, "dest:at=load,hit=2,bit=5").summary.trial.faults[1]
+    assert trial(first, f"dest:step={by_hit.step},bit=5").summary.trial.faults[1][1:] == by_hit[1:]
+    # With no way on to that instruction, whatever runs at that step is left alone.
+    derailed = trial("encoding:at=load,mask=0xff", f"dest:step={by_hit.step},bit=5").summary.trial.faults[1]
+    assert derailed.step is None
+
+
+@pytest.mark.parametrize("fault", [";", "mem:address=0x400000,size=0,step=1,bit=0"])
+def test_a_fault_that_changes_nothing_is_refused(trial, fault):
+    with pytest.raises(BadInput):
+        trial(fault)

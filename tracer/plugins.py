@@ -1,5 +1,6 @@
 """The user's own Python. It is loaded only from a file that their command names, never from results or a trace."""
 
+import functools
 import hashlib
 import sys
 import traceback
@@ -49,10 +50,7 @@ class Plugin(NamedTuple):
             raise BadInput(f"{self.path}{f', line {line}' if line else ''}: {type(error).__name__}: {error}") from None
 
     def load(self) -> Callable[..., Any]:
-        module = types.ModuleType(f"tracer_plugin_{hashlib.sha256(self.source).hexdigest()[:16]}")
-        module.__file__, sys.modules[module.__name__] = self.path, module
-        with self.blamed():
-            exec(compile(self.source, self.path, "exec"), vars(module))
+        module = _module_of(self)
         if not callable(function := getattr(module, self.name, None)):
             raise BadInput(f"{self.path} defines no {self.name}")
 
@@ -61,6 +59,16 @@ class Plugin(NamedTuple):
                 return function(*arguments)
 
         return call
+
+
+@functools.cache
+def _module_of(plugin: Plugin) -> types.ModuleType:
+    """Made once, because pickle finds a class through its module."""
+    module = types.ModuleType(f"tracer_plugin_{hashlib.sha256(repr(plugin).encode()).hexdigest()[:16]}")
+    module.__file__, sys.modules[module.__name__] = plugin.path, module
+    with plugin.blamed():
+        exec(compile(plugin.source, plugin.path, "exec"), vars(module))
+    return module
 
 
 def require_same(plugin: Plugin | None, identity: str | None, made: object, option: str) -> None:

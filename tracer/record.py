@@ -118,5 +118,7 @@ def record(
             )
         if need := capture.unmet_need(ending):
             raise BadInput(f"cannot record {command[0]}: {need}")
+        if simulator and ending.kind == End.EXIT and machine.thread.ticked_at < 0:
+            raise BadInput(f"{command[0]} never reaches the `tick` of {simulator}, so the simulator did not run")
         capture.save(ending)
     return Trace(output)

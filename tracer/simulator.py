@@ -62,7 +62,7 @@ class Simulation:
         if not isinstance(getattr(self._plant, "tick", None), str) or not hasattr(self._plant, "step"):
             raise BadInput(f"{plugin} needs a `step` method, and a `tick` that names a function or file.c:LINE")
         self.identity = plugin.identity
-        self.tick_address = program.resolve(self._plant.tick)
+        self.tick_address = program.resolve_sole(self._plant.tick)
         self._variables = GuestVariables(Variables(program, isa), guest)
 
     def _resume(self, state: Any) -> None:

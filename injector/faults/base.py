@@ -34,6 +34,7 @@ class Lowered(NamedTuple):
     is_code: bool = False
     permanent: bool = False  # it has no trigger, and holds from the start
     shared: bool = False  # the golden run reads its bytes as data, or inside another instruction
+    remapped: bool = False  # its library is loaded more than once
     harmless: bool = False  # alone, it is known to leave the run as it is
     operand: str = ""
     watch: Watch | None = None  # to find its variable again, after the first time or another fault
@@ -78,7 +79,9 @@ class Fault:
         self.check_trigger()
         for field, least in _LEAST.items():
             if (count := getattr(self, field)) is not None and not (isinstance(count, int) and least <= count < NEVER):
-                raise BadInput(f"{KEYS.get(field, field)}={count} is out of range: it counts from {least}")
+                raise BadInput(
+                    f"{KEYS.get(field, field)}={count} is out of range: it counts from {least} to {NEVER - 1}"
+                )
         if self.times is not None and self.every is None:
             raise BadInput("times= bounds the repeats of every=, which is missing")
         if self.hold and (self.every or key not in ("stuck0", "stuck1", "value")):
@@ -118,7 +121,11 @@ class Fault:
 
     def wanted_hit(self, golden: "Golden") -> tuple[int, int] | None:
         """The address and hit of its trigger, unless that is a step."""
-        return None if self.at is None else (golden.program.resolve(self.at), self.hit or 1)
+        if self.at is None:
+            return None
+        if (address := golden.program.resolve(self.at)) not in golden.executed:
+            golden.program.resolve_sole(self.at)  # if another copy ran, `inactive` would mislead
+        return address, self.hit or 1
 
     def instruction(self, golden: "Golden", trigger: "Execution | None") -> "Instruction | None":
         """None for a step past the end of the run."""

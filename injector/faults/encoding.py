@@ -64,8 +64,9 @@ class Encoding(Fault):
         )
         harmless = not shared and trigger is not None and golden.does_the_same(trigger.entry, changed)
         return Lowered(
-            changes, activation, address, is_code=True, permanent=True, shared=shared, harmless=harmless, effect=effect
-        )
+            changes, activation, address, is_code=True, permanent=True, shared=shared,
+            remapped=golden.is_remapped(address), harmless=harmless, effect=effect,
+        )  # fmt: skip
 
 
 def _bytes_of(instruction: "Instruction") -> list[Lane]:

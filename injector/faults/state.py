@@ -40,7 +40,7 @@ class Mem(Fault):
     def lower(self, golden: "Golden", trigger: "Execution | None") -> Lowered:
         _, number = self.corruption
         size = self.size or (number if self.bit is not None else max(number.bit_length() - (number > 0), 0)) // 8 + 1
-        if not 1 <= size <= WORD or not 0 <= self.address < 1 << 8 * golden.isa.pointer_size:
+        if self.size == 0 or not 1 <= size <= WORD or not 0 <= self.address < 1 << 8 * golden.isa.pointer_size:
             raise BadInput(f"a mem fault changes 1 to {WORD} bytes, at an address of the program's width")
         changes = self.changes([Lane(displacement=self.address, place=MEMORY, size=size)], "mem")
         instruction = self.instruction(golden, trigger)

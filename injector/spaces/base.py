@@ -34,7 +34,7 @@ def target_at(golden: Golden, model: str, instruction: Instruction | None, opera
     if instruction is None:
         return Target(model, None, "", "", "", operand)
     address, encoding = instruction
-    function, line = golden.program.function_at(address), golden.program.line_at(address)
+    function, line = golden.program.source_function_at(address), golden.program.line_at(address)
     return Target(model, address, function or "", str(line or ""), golden.isa.text(encoding, address), operand)
 
 

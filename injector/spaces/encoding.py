@@ -95,8 +95,7 @@ class EncodingSpace:
         runs["position"], runs["hit"], runs["bit"] = positions, NOT_APPLICABLE, bits
         runs["target"], runs["activation"] = [flip.target for flip in flips], [flip.activation for flip in flips]
         changes = interventions([trial.rows[0] for trial in trials]).take(byte_of[needed])
-        changes["flip"], changes["due"] = 1 << bits[needed] % 8, [flip.start for flip in flips if flip.needed]
-        batch = one_change_each(changes["due"], changes)._replace(
-            changed_code=[flip.code for flip in flips if flip.needed]
-        )
+        starts = np.array([flip.start for flip in flips if flip.needed], np.int64)
+        changes["flip"], changes["due"] = 1 << bits[needed] % 8, np.where(changes["transient"], changes["due"], starts)
+        batch = one_change_each(starts, changes)._replace(changed_code=[flip.code for flip in flips if flip.needed])
         return Shard(runs, needed, batch)

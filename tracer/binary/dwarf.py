@@ -129,6 +129,11 @@ class Unit:
                 if ranges
             ]
 
+    @cached_property
+    def own_functions(self) -> list[Function]:
+        """Those written by the user. An inlined copy comes after the function that holds it."""
+        return [function for function in self.functions if not is_library_source(function.path)]
+
 
 def is_runtime_source(path: str) -> bool:
     """Whether the file is Rust's standard library, whose generic functions are compiled into the user's units."""
@@ -177,6 +182,20 @@ class DebugInfo:
     @cached_property
     def _spans(self) -> list[tuple[Range, Unit]]:
         return sorted(((span, unit) for unit in self.units for span in unit.ranges), key=lambda pair: pair[0])
+
+    def function_at(self, address: int) -> Function | None:
+        """The innermost of the user's functions."""
+        unit = self.unit_at(address)
+        functions = reversed(unit.own_functions) if unit and not unit.is_runtime else ()
+        return next((one for one in functions if any(start <= address < end for start, end in one.ranges)), None)
+
+    def other_copies(self, address: int) -> list[int]:
+        """Where the compiler has made further copies of the function at an address."""
+        if (function := self.function_at(address)) is None:
+            return []
+        same = function.name.signature, function.path
+        everywhere = (one for unit in self.own_units for one in unit.own_functions if one is not function)
+        return [one.ranges[0][0] for one in everywhere if (one.name.signature, one.path) == same]
 
     def unit_at(self, address: int) -> Unit | None:
         following = bisect_right(self._spans, address, key=lambda pair: pair[0][0])

@@ -60,6 +60,27 @@ class Lookup:
             return libraries[0].start + offset
         return self._entry(name) + offset
 
+    def sole_address(self, place: str) -> int:
+        """As `address`, but a function or line must have no other copy, which could run unseen in its stead."""
+        address = self.address(place)
+        if _ADDRESS.fullmatch(place) or _OFFSET.fullmatch(place):
+            return address
+        if _LINE.fullmatch(place):
+            module = next(module for module in self._modules if module.start <= address < module.end)
+            others = [module.run_time(start) for start in module.debug.other_copies(module.link_time(address))]
+        else:
+            found = self._find(place, inlined=True)
+            bodies = Selection.of([span for one in found if one.symbol for span in one.ranges], place)
+            inlined = [one for one in found if not one.symbol and not bodies.holds(one.start)]
+            clones = [one for one in found if one.symbol and not any(part in one.name.part for part in _FRAGMENTS)]
+            others = [one.start for one in inlined + clones if one.start != address]
+        if others:
+            raise BadInput(
+                f"{place} is at {address:#x}, and the compiler copied it to {min(others):#x} too: "
+                "give the address that you mean, or mark its function __attribute__((noipa))"
+            )
+        return address
+
     def code(self, target: str) -> list[Range]:
         found = [one for one in self._find(target, inlined=True) if one.symbol is None or one.symbol.is_code]
         _refuse_indirect(target, found)

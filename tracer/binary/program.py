@@ -82,6 +82,12 @@ class Program:
         function = self.symbol_at(address)
         return function.name if function else None
 
+    def source_function_at(self, address: int) -> str | None:
+        """As `function_at`, but the user's own inlined code counts as the function that it was written in."""
+        module = self.module_at(address)
+        function = module.debug.function_at(module.link_time(int(address))) if module else None
+        return function.name.short if function and function.inlined else self.function_at(address)
+
     def global_at(self, address: int) -> Named | None:
         """The data symbol that holds the address, in any module."""
         module = self.module_at(address)
@@ -125,6 +131,10 @@ class Program:
         `file.c:symbol` and `libc.so.6:symbol` pick among symbols of one name.
         """
         return self._lookup.address(place)
+
+    def resolve_sole(self, place: str) -> int:
+        """As `resolve`, but it refuses a function or line that the compiler has inlined or cloned elsewhere too."""
+        return self._lookup.sole_address(place)
 
     def own_code(self) -> Selection:
         """The executable's compilation units less the toolchain's runtime, or all of its code if it has none."""

@@ -74,6 +74,8 @@ def command(
             fault, criteria = row_trial(results, row, trace, criteria.check)
         faults = (fault,)
     if emit:
-        inject.emit(trace, emit, faults, plugin_from(simulator))
+        inject.changed_executable(trace, faults, plugin_from(simulator))  # to refuse before anything is written
     for line in _lines(inject.inject(trace, output, faults, criteria, plugin_from(simulator))):
         print(printable(line))
+    if emit:
+        inject.emit(trace, emit, faults, plugin_from(simulator))

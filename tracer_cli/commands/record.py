@@ -7,6 +7,8 @@ from tracer.errors import BadInput
 from tracer_cli.criteria import plugin_from, simulator_option
 from tracer_cli.terminal import say, silence, some
 
+_MOST_DIGITS = 18
+
 
 def _echo(stream: str, data: bytes) -> None:
     target = (sys.stdout if stream == "stdout" else sys.stderr).buffer
@@ -27,6 +29,8 @@ def _step_range(text: str) -> tuple[int, int | None]:
     first, colon, end = text.partition(":")
     if not colon or not all(part.isdecimal() for part in (first, end) if part):
         raise BadInput(f"--steps {text} is not FIRST:END, such as 1000:2000 or 1000:")
+    if max(len(first), len(end)) > _MOST_DIGITS or (end and int(end) < int(first or 0)):
+        raise BadInput(f"--steps {text} is out of range: it takes FIRST <= END, of up to {_MOST_DIGITS} digits")
     return int(first or 0), int(end) if end else None
 
 
