@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from tracer.errors import BadInput
+from tracer.machine.state import NEVER
 from tracer.steps import kernel_events
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Clocks:
         """Past the end of the run if the time never comes."""
         wanted = parse_time(time, clock is not None)
         if clock is None:
-            return min(max(step, -(-(wanted - slept) // 1)) for step, slept in self._sleeps)
+            return min(NEVER, *(max(step, -(-(wanted - slept) // 1)) for step, slept in self._sleeps))
         steps, values = self._readings(clock)
         reached = values.searchsorted(float(wanted))
         return int(steps[reached]) if reached < len(steps) else self._golden.steps

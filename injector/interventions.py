@@ -32,6 +32,7 @@ class Watch(NamedTuple):
     size: int = 0
     on: int = 0
     logs: bool = False
+    field: int = 0
 
 
 class Action(NamedTuple):

@@ -1,20 +1,25 @@
 """What the golden run does with its variables: where each one is, and when it is read and written."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from injector.interventions import Action, Watch, intervention_row, interventions
-from tracer.binary.variables import Probe, Variables
+from tracer.binary.names import Name, is_path_ending, wildcard
+from tracer.binary.variables import Part, Probe, Variable, Variables
 from tracer.errors import BadInput
 from tracer.machine.machine import Machine
 from tracer.machine.state import ACCESS, MOST_ACCESSES, MOST_INTERVENTIONS, NOWHERE, ON_WRITE
 from tracer.trace.tables import MEMORY, REGISTER, Array
+from tracer.words import WORD, signed
 
 if TYPE_CHECKING:
     from injector.golden import Golden
+
+_PARTS_REMEMBERED = 4096
 
 
 class Location(NamedTuple):
@@ -22,11 +27,43 @@ class Location(NamedTuple):
     where: int  # an address, or a byte of the register words
 
 
+def is_bit_field(part: Part) -> bool:
+    return part.bits != 8 * part.type.size
+
+
+def _is_in_function(variable: Variable, target: str) -> bool:
+    name = Name(variable.function, variable.function)
+    return bool(variable.function) and any(map(wildcard(target).fullmatch, name.spellings() | name.abbreviations()))
+
+
+def _is_in_file(variable: Variable, target: str) -> bool:
+    return is_path_ending(target, variable.source.path) or bool(wildcard(f"*/{target}").fullmatch(variable.source.path))
+
+
+def _batches(watches: list[Watch]) -> Iterator[list[Watch]]:
+    """As many as one run can follow."""
+    return (watches[first : first + MOST_INTERVENTIONS] for first in range(0, len(watches), MOST_INTERVENTIONS))
+
+
+class _Log:
+    """A watch's ACCESS rows, sorted so that a part's can be found without reading the rest."""
+
+    def __init__(self, rows: Array) -> None:
+        self._rows, self._order = rows, np.argsort(rows["low"], kind="stable")
+        self._lows = rows["low"][self._order]
+        self._reach = np.maximum.accumulate(rows["high"][self._order])
+
+    def touching(self, start: int, end: int) -> Array:
+        near = self._order[self._reach.searchsorted(start, "right") : self._lows.searchsorted(end)]
+        return self._rows[np.sort(near[self._rows["high"][near] > start])]
+
+
 class GoldenVariables:
     def __init__(self, golden: "Golden") -> None:
         self._golden, self.declared = golden, Variables(golden.program, golden.isa)
         self.find: Callable[[str], Probe] = cache(self._find)
-        self._logs: dict[Watch, Array] = {}
+        self._logs: dict[Watch, _Log] = {}
+        self.accesses: Callable[[Probe, int], Array] = lru_cache(_PARTS_REMEMBERED)(self._accesses)
         self._locations: dict[tuple[Watch, int], Location | None] = {}
 
     def _find(self, name: str) -> Probe:
@@ -37,6 +74,29 @@ class GoldenVariables:
             )
             raise BadInput(f"{probe.part.name} is optimised out{whole}: no register or memory ever holds it")
         return probe
+
+    def targeted(self, target: str) -> list[Probe]:
+        """The variables that a target names: by their own name, else by their function's, file's or executable's."""
+        try:
+            return self.declared.matching([target])
+        except BadInput as problem:
+            for is_in in (_is_in_function, _is_in_file):
+                if found := [Probe(one, one.whole) for one in self.declared.all if is_in(one, target)]:
+                    return found
+            if self._golden.program.executable.is_called(target):
+                return self.declared.matching(["*"])
+            if self.declared.all and self._is_code(target):
+                raise BadInput(
+                    f"{target} declares no variables in own code's debug information: name the variables that it uses"
+                ) from None
+            raise problem from None
+
+    def _is_code(self, target: str) -> bool:
+        try:
+            self._golden.program.select([target])
+        except BadInput:
+            return False
+        return True
 
     @staticmethod
     def _holders(probe: Probe) -> list[bool]:
@@ -59,12 +119,15 @@ class GoldenVariables:
 
     def watch(self, probe: Probe, on: int = 0) -> Watch:
         first, end = self.placements["variable"].searchsorted([probe.variable.number, probe.variable.number + 1])
-        return Watch(int(first), int(end - first), probe.part.offset, probe.part.size, on)
+        part = probe.part
+        field = signed(part.mask) if on == ON_WRITE and is_bit_field(part) and part.size <= WORD else 0
+        return Watch(int(first), int(end - first), part.offset, part.size, on, field=field)
 
     def _logged_watch(self, probe: Probe, on: int) -> Watch:
-        """One log serves every part of a variable that is always kept whole."""
+        """One log serves every part of a variable that is always kept whole, but for writes to its bit-fields."""
         whole = Probe(probe.variable, probe.variable.whole)
-        return self.watch(whole if all(self._holders(whole)) else probe, on)
+        is_shared = all(self._holders(whole)) and not (on == ON_WRITE and is_bit_field(probe.part))
+        return self.watch(whole if is_shared else probe, on)
 
     def _watching(self, rows: Sequence[tuple[object, ...]]) -> Machine:
         machine = self._golden.machine()
@@ -78,8 +141,7 @@ class GoldenVariables:
             for watch in dict.fromkeys(self._logged_watch(probe, on) for probe in probes)
             if watch not in self._logs
         ]
-        for first in range(0, len(wanted), MOST_INTERVENTIONS):
-            watches = wanted[first : first + MOST_INTERVENTIONS]
+        for watches in _batches(wanted):
             machine, parts = (
                 self._watching([intervention_row(Action(watch=w._replace(logs=True))) for w in watches]),
                 [],
@@ -88,14 +150,14 @@ class GoldenVariables:
                 machine.run(machine.thread.steps + MOST_ACCESSES // (8 * len(watches)))
                 parts.append(machine.take_accesses())
             log = np.concatenate(parts, dtype=ACCESS)
-            self._logs |= {watch: log[log["watch"] == number] for number, watch in enumerate(watches)}
+            self._logs |= {watch: _Log(log[log["watch"] == number]) for number, watch in enumerate(watches)}
 
-    def accesses(self, probe: Probe, on: int) -> Array:
+    def _accesses(self, probe: Probe, on: int) -> Array:
         """ACCESS rows, with `where`, `low` and `high` counted from the start of the part."""
         self.log([probe], on)
         watch = self._logged_watch(probe, on)
         log, inside = self._logs[watch], probe.part.offset - watch.offset
-        rows = log[(log["low"] < inside + probe.part.size) & (log["high"] > inside)]
+        rows = log.touching(inside, inside + probe.part.size)
         rows["where"] += inside
         rows["low"], rows["high"] = (
             np.maximum(rows["low"] - inside, 0),
@@ -103,17 +165,28 @@ class GoldenVariables:
         )
         return rows
 
+    def locate(self, wanted: Iterable[tuple[Probe, int]]) -> None:
+        """Find where many parts are, each just before its step, in as few runs as can be."""
+        steps: dict[Watch, set[int]] = defaultdict(set)
+        for probe, step in wanted:
+            if probe.variable.address is None and (watch := self._logged_watch(probe, 0), step) not in self._locations:
+                steps[watch].add(step)
+        for watches in _batches(list(steps)):
+            machine = self._watching([intervention_row(Action(watch=watch)) for watch in watches])
+            for step, number in sorted((step, n) for n, watch in enumerate(watches) for step in steps[watch]):
+                machine.run(step + 1)  # a watch tells where it was before the last step
+                seen = machine.cpu.interventions[number].watch
+                location = None if seen.place == NOWHERE else Location(int(seen.place), int(seen.where))
+                self._locations[watches[number], step] = location
+
     def location(self, probe: Probe, step: int) -> Location | None:
         """Where a part is just before a step. None where it is out of scope or optimised out."""
         if probe.variable.address is not None:
             return Location(MEMORY, probe.variable.address + probe.part.offset)
-        key = self.watch(probe), step
-        if key not in self._locations:
-            machine = self._watching([intervention_row(Action(due=step, watch=self.watch(probe)))])
-            machine.run(step + 1)
-            watch = machine.cpu.interventions[0].watch
-            self._locations[key] = None if watch.place == NOWHERE else Location(watch.place, watch.where)
-        return self._locations[key]
+        self.locate([(probe, step)])
+        watch = self._logged_watch(probe, 0)
+        found = self._locations[watch, step]
+        return found and Location(found.place, found.where + probe.part.offset - watch.offset)
 
     def readings(self, name: str) -> tuple[Array, Array]:
         """Each step from which a global has a new value, and the greatest value that it has had by then."""

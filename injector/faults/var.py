@@ -53,6 +53,18 @@ class Var(Fault):
             names = {fault.name: None for fault in watched if (fault.on or "write") == access}
             with suppress(BadInput):  # lowering says which fault it is about
                 golden.variables.log([golden.variables.find(name) for name in names], on)
+        with suppress(BadInput):
+            cls._locate(golden, [fault for fault in faults if isinstance(fault, Var) and fault.has_place])
+
+    @staticmethod
+    def _locate(golden: "Golden", faults: Sequence["Var"]) -> None:
+        find = golden.variables.find
+        hits = {fault: fault.wanted_hit(golden) for fault in faults if find(fault.name).variable.address is None}
+        found = golden.find_hits({hit for hit in hits.values() if hit})
+        steps = ((fault, found[hit].step if hit in found else fault.wanted_step(golden)) for fault, hit in hits.items())
+        golden.variables.locate(
+            (find(fault.name), step) for fault, step in steps if step is not None and step < golden.steps
+        )
 
     def lower(self, golden: "Golden", trigger: "Execution | None") -> Lowered:
         variables, probe = golden.variables, golden.variables.find(self.name)

@@ -2,21 +2,31 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from injector.faults import Fault, Var, parse_fault
+from injector.faults import Fault, Var
 from injector.faults.var import ACCESSES
 from injector.golden import Golden
 from injector.spaces.base import Shard, TargetId
 from injector.spaces.listed import ListedSpace, shard_of
+from injector.spaces.var_patterns import (
+    EVERY_WRITE,
+    Pattern,
+    distinct_errors,
+    error_patterns,
+    trigger_identity,
+    trigger_pattern,
+)
+from injector.variables import is_bit_field
 from tracer.binary.variables import Part, Probe
 from tracer.errors import BadInput
+from tracer.machine.state import ON_READ, ON_WRITE
+from tracer.trace.tables import Array
 
-EVERY_BIT, EVERY_WRITE = "bit=*", "on=write,hit=*"
 MOST_OCCASIONS = 5_000_000
 
 
@@ -28,35 +38,36 @@ class Occasion(NamedTuple):
     hit: int | None
 
 
-def _parsed(trigger: str = "", error: str = "") -> Fault:
-    try:
-        return parse_fault(f"var:name=_,{trigger or 'on=write'},{error or 'value=0'}".replace("*", "1"))
-    except BadInput as problem:
-        raise BadInput(f"{trigger or error}: {str(problem).partition(': ')[2]}") from None
-
-
-def _has_star(text: str, key: str) -> bool:
-    return f"{key}=*" in text.lower().replace(" ", "")
-
-
 class VarSpace:
     shard_factor = 1
 
     def __init__(
         self, golden: Golden, targets: Sequence[str], errors: Sequence[str], triggers: Sequence[str], clock: str | None
     ) -> None:
-        self._golden, self._clock, variables = golden, clock, golden.variables
-        probes = variables.declared.matching(targets or ["*"])
-        self._errors = [(_parsed(error=error), _has_star(error, "bit")) for error in errors or [EVERY_BIT]]
-        self._occasions: list[Occasion] = []
-        for trigger in triggers or [EVERY_WRITE]:
-            self._occasions += self._occasions_of(probes, trigger)
-        if not self._occasions and targets and not any(self._stored_parts(probe) for probe in probes):
+        self._golden, variables = golden, golden.variables
+        probes = list({p.part.name: p for target in targets or ["*"] for p in variables.targeted(target)}.values())
+        stored = [part for probe in probes for part in self._stored_parts(probe)]
+        if targets and not stored:
             variables.find(probes[0].part.name)  # says that it is optimised out
+        listed_errors = error_patterns(errors)
+        patterns = [trigger_pattern(text, clock) for text in triggers or [EVERY_WRITE]]
+        self._errors, self._occasions = distinct_errors(listed_errors), self._distinct_occasions(stored, patterns)
+        if stored and not self._occasions:
+            raise self._never_accessed(", ".join(targets) or "any variable", stored, patterns[0].fault)
         widths = (sum(_width(one.scalar) if every else 1 for _, every in self._errors) for one in self._occasions)
         self._firsts = np.concatenate([[0], np.cumsum(np.fromiter(widths, np.int64))])
         self.size = int(self._firsts[-1])
-        self._check()
+        self._check(listed_errors)
+
+    def _never_accessed(self, name: str, stored: Sequence[Probe], trigger: Var) -> BadInput:
+        done, other, on = ("writes", "read", ON_READ) if trigger.on == "write" else ("reads", "write", ON_WRITE)
+        self._golden.variables.log(stored, on)
+        if not any(len(self._golden.variables.accesses(probe, on)) for probe in stored):
+            return BadInput(f"the golden run never reads or writes {name}: record a run that does")
+        return BadInput(
+            f"the golden run {other}s {name} but never {done} it: "
+            f'use an experiment file (`tracer plan`) with triggers = ["on={other},hit=*"]'
+        )
 
     def _stored_parts(self, probe: Probe) -> list[Probe]:
         """The part itself, or where it is kept in pieces, its scalars."""
@@ -67,30 +78,43 @@ class VarSpace:
             else [p for leaf in probe.part.leaves() if is_stored(p := Probe(probe.variable, leaf))]
         )
 
-    def _occasions_of(self, probes: Sequence[Probe], text: str) -> Iterator[Occasion]:
-        trigger, stored = _parsed(trigger=text), [part for probe in probes for part in self._stored_parts(probe)]
-        assert isinstance(trigger, Var)
-        if trigger.time and not trigger.clock:
-            trigger = dataclasses.replace(trigger, clock=self._clock)
-        if not _has_star(text, "hit"):
-            yield from (Occasion(leaf, trigger, trigger.hit) for probe in stored for leaf in probe.part.leaves())
-            return
-        if trigger.has_place:
-            raise BadInput(f"{text}: hit=* goes with on=write or on=read")
-        on, count = ACCESSES[trigger.on or "write"], len(self._occasions)
+    def _distinct_occasions(self, stored: Sequence[Probe], triggers: Sequence[Pattern]) -> list[Occasion]:
+        """Targets may overlap, and so may triggers."""
+        occasions: dict[Hashable, Occasion] = {}
+        for trigger, every_hit in triggers:
+            identity = trigger_identity(self._golden, trigger)
+            if every_hit:
+                hits = self._every_hit(stored, ACCESSES[trigger.on or "write"], MOST_OCCASIONS - len(occasions))
+            else:
+                hits = ((leaf, trigger.hit or 0) for probe in stored for leaf in probe.part.leaves())
+            for leaf, hit in hits:
+                occasions.setdefault((leaf.name, identity, hit or 1), Occasion(leaf, trigger, hit or None))
+        return list(occasions.values())
+
+    def _every_hit(self, stored: Sequence[Probe], on: int, most: int) -> Iterator[tuple[Part, int]]:
         self._golden.variables.log(stored, on)
         for probe in stored:
-            hits, leaves = (
-                Counter[str](),
-                cache(lambda low, high, part=probe.part: list(part.leaves(part.offset + low, high - low))),
-            )
             accesses = self._golden.variables.accesses(probe, on)
-            if (count := count + len(accesses)) > MOST_OCCASIONS:
+            if (most := most - len(accesses)) < 0:
                 raise BadInput(f"these variables are accessed over {MOST_OCCASIONS:,} times: name fewer with --target")
-            for low, high in accesses[["low", "high"]].tolist():
-                for leaf in leaves(low, high):
-                    hits[leaf.name] += 1
-                    yield Occasion(leaf, trigger, hits[leaf.name])
+            yield from self._hits_in(probe, on, accesses)
+
+    def _hits_in(self, probe: Probe, on: int, accesses: Array) -> Iterator[tuple[Part, int]]:
+        """Each scalar that each access touches, and which of that scalar's hits it is."""
+        variables, spans = self._golden.variables, accesses[["low", "high"]].tolist()
+        leaves = {(low, high): list(probe.part.leaves(probe.part.offset + low, high - low)) for low, high in set(spans)}
+        sharing = [Probe(probe.variable, leaf) for leaf in _sharing_bytes(chain(*leaves.values()))]
+        variables.log(sharing, on)
+        own_steps = {one.part.name: variables.accesses(one, on)["step"].copy() for one in sharing}
+        counts = Counter[str]()
+        for step, span in zip(accesses["step"].tolist(), spans, strict=True):
+            for leaf in leaves[span]:
+                if (steps := own_steps.get(leaf.name)) is None:
+                    counts[leaf.name] += 1
+                    yield leaf, counts[leaf.name]
+                else:
+                    first, end = steps.searchsorted([step, step + 1]).tolist()
+                    yield from ((leaf, hit + 1) for hit in range(first, end))
 
     def _locate(self, position: int, number: int) -> tuple[Fault, int | None]:
         """A position's error type, and which of its bits where it stands for each."""
@@ -104,14 +128,16 @@ class VarSpace:
     def _fault(self, number: int, error: Fault, bit: int | None) -> Fault:
         occasion, (key, value) = self._occasions[number], error.corruption if bit is None else ("bit", bit)
         chosen: dict[str, Any] = {"name": occasion.scalar.name, "hit": occasion.hit, "value": None, key: value}
-        return dataclasses.replace(occasion.trigger, hold=error.hold or occasion.trigger.hold, **chosen)
+        return dataclasses.replace(occasion.trigger, hold=error.hold, **chosen)
 
-    def _check(self) -> None:
+    def _check(self, errors: Sequence[Pattern]) -> None:
         """Before anything runs: every error type must suit every type of scalar."""
-        kinds = {(one.scalar.type.kind, one.scalar.bits, one.trigger): n for n, one in enumerate(self._occasions)}
-        faults = [
-            (self._fault(n, error, 0 if every else None),) for n in kinds.values() for error, every in self._errors
-        ]
+        if placed := [
+            self._fault(n, errors[0].fault, 0) for n, one in enumerate(self._occasions) if one.trigger.has_place
+        ]:
+            Var.look_ahead(self._golden, placed)  # else each shard would run the program to find its locals
+        kinds = {(one.scalar.type.kind, one.scalar.bits, id(one.trigger)): n for n, one in enumerate(self._occasions)}
+        faults = [(self._fault(n, error, 0 if every else None),) for n in kinds.values() for error, every in errors]
         ListedSpace(self._golden, faults, (), False)
 
     def shard(self, positions: np.ndarray, target_id: TargetId) -> Shard:
@@ -131,6 +157,16 @@ class VarSpace:
             wanted.append((firsts[key], (bit or 0) - (lowest or 0)))
         lowered = ListedSpace(self._golden, faults, (), False)
         return shard_of([lowered.trials[index].shifted(by) for index, by in wanted], positions, target_id, False)
+
+
+def _sharing_bytes(leaves: Iterable[Part]) -> Iterator[Part]:
+    """Bit-fields, and the members of a union: those whose hits are not just the accesses that name them."""
+    ordered, reach = sorted({leaf.name: leaf for leaf in leaves}.values(), key=lambda leaf: leaf.bit_offset), 0
+    for leaf, following in zip_longest(ordered, ordered[1:]):
+        end = leaf.bit_offset + leaf.bits
+        if is_bit_field(leaf) or leaf.bit_offset < reach or (following and following.bit_offset < end):
+            yield leaf
+        reach = max(reach, end)
 
 
 def _width(scalar: Part) -> int:

@@ -9,8 +9,8 @@ from tracer.machine.engine import get_word, set_word
 from tracer.machine.hazards import locate_now
 from tracer.machine.pages import UNMAPPED, allows, peek, permissions, poke
 from tracer.machine.recorder import note_change, settle
-from tracer.machine.state import ARMED, DONE, HOLDING, NEVER, NO_ADDRESS, NOWHERE, TO_UNDO, WAITING, cpu_at
-from tracer.machine.watches import follow
+from tracer.machine.state import ARMED, DONE, HOLDING, MOST_OUTERS, NEVER, NO_ADDRESS, NOWHERE, TO_UNDO, WAITING, cpu_at
+from tracer.machine.watches import field_bits, follow, instance
 from tracer.process import EXECUTE
 from tracer.trace.tables import BY_FAULT, MEMORY, REGISTER
 from tracer.words import WORD
@@ -40,7 +40,7 @@ def start_interventions(cpu: Record, count: int) -> None:
     for n in range(count):
         intervention = cpu.interventions[n]
         intervention.phase, intervention.acted, intervention.counted = WAITING, -1, -1
-        intervention.watch.place = NOWHERE
+        intervention.watch.place, intervention.watch.first_outer = NOWHERE, n * MOST_OUTERS
     _take_stock(cpu)
 
 
@@ -92,13 +92,24 @@ def _write(cpu: Record, intervention: Record, value: int) -> None:
 
 
 @compiled
+def _toggle_fields(cpu: Record) -> None:
+    """Called before and after a fault's change, this keeps it from passing for the program's write to a bit-field."""
+    for n in range(cpu.intervention_count):
+        watch = cpu.interventions[n].watch
+        if watch.field:
+            watch.bits ^= field_bits(cpu, watch)
+
+
+@compiled
 def _corrupt(cpu: Record, intervention: Record) -> None:
     size, old = widened(intervention.lane.size), _read(cpu, intervention)
     new = (((old & intervention.keep) ^ intervention.flip) + intervention.add) & low_bytes(size)
     if intervention.add_real:
         new = _add_real(new, size, intervention.add_real)
     if new != old:
+        _toggle_fields(cpu)
         _write(cpu, intervention, new)
+        _toggle_fields(cpu)
     intervention.undo = old
     if intervention.acted < 0:
         intervention.acted, intervention.acted_at = cpu.thread.steps - intervention.after, intervention.where
@@ -129,13 +140,14 @@ def _schedule_next(cpu: Record, intervention: Record) -> None:
 
 
 @compiled
-def _aim_at_variable(intervention: Record) -> bool:
+def _aim_at_variable(cpu: Record, intervention: Record) -> bool:
     """Point the lane at the variable, where it was last seen. False if that is nowhere."""
     watch, lane = intervention.watch, intervention.lane
-    start = watch.where + intervention.offset
-    lane.place, lane.shift = (MEMORY, 0) if watch.place == MEMORY else (REGISTER, 8 * (start % WORD))
-    intervention.where = start if watch.place == MEMORY else start // WORD
-    return watch.place != NOWHERE
+    place, where = instance(cpu, watch, watch.struck)
+    start = where + intervention.offset
+    lane.place, lane.shift = (MEMORY, 0) if place == MEMORY else (REGISTER, 8 * (start % WORD))
+    intervention.where = start if place == MEMORY else start // WORD
+    return place != NOWHERE
 
 
 @compiled
@@ -151,7 +163,7 @@ def act_after_step(cpu: Record) -> None:
     for n in range(cpu.intervention_count):
         intervention = cpu.interventions[n]
         if intervention.phase == ARMED and intervention.due <= cpu.thread.steps:
-            if not intervention.watch.placements or _aim_at_variable(intervention):
+            if not intervention.watch.placements or _aim_at_variable(cpu, intervention):
                 _corrupt(cpu, intervention)
             _schedule_next(cpu, intervention)
 
@@ -160,7 +172,7 @@ def act_after_step(cpu: Record) -> None:
 def _trigger(cpu: Record, intervention: Record) -> bool:
     if intervention.watch.placements:
         follow(cpu, intervention.watch, cpu.thread.pc)
-        if not _aim_at_variable(intervention):
+        if not _aim_at_variable(cpu, intervention):
             _schedule_next(cpu, intervention)
             return False
     elif intervention.phase == WAITING:

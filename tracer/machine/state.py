@@ -21,6 +21,7 @@ MOST_LANES = 1 << 23
 MOST_LANES_OF_ONE = 160
 MOST_INTERVENTIONS = 256
 MOST_ACCESSES = 1 << 21
+MOST_OUTERS = 1 << 14  # for one watch
 MOST_LANDMARKS = 1024
 MARK_SLOTS = 4 * MOST_LANDMARKS
 PAGE_BUCKETS = DECODED_BUCKETS = 1 << 16
@@ -150,12 +151,21 @@ WATCH = layout(
     size="i8",
     on="i8",  # the accesses that are hits, or 0
     logs="?",
+    field="i8",  # a bit-field's mask, or 0
     place="i8",
     where="i8",
     frame="i8",  # the stack pointer when it was last seen
     low="i8",  # the bytes of it that the last access touched
     high="i8",
+    has_called="?",  # since it was last seen
+    first_outer="i8",  # its instances in the outer frames of a recursion, outermost first
+    outers="i8",
+    touched="i8",  # the one of those that the last access touched, counted from 1, or 0 for the innermost instance
+    struck="i8",  # and the one that the last hit to set it off touched
+    bits="i8",  # of a bit-field, before the last step
+    is_stored_to="?",  # by that step
 )
+OUTER = layout(where="i8", frame="i8")
 ACCESS = layout(watch="i8", step="i8", pc="i8", place="i8", where="i8", low="i8", high="i8", after="?")
 
 # A change to one lane's worth of a register or of memory, and when to make it.
@@ -265,6 +275,7 @@ CPU = layout(
     marks=(MARK, MARK_SLOTS),
     interventions=(INTERVENTION, MOST_INTERVENTIONS),
     accesses=(ACCESS, MOST_ACCESSES),
+    outers=(OUTER, MOST_INTERVENTIONS * MOST_OUTERS),
     page_buckets=("i4", PAGE_BUCKETS),
     decoded_buckets=("i4", DECODED_BUCKETS),
     blocks=(BLOCK, BLOCK_SLOTS),

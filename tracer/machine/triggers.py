@@ -1,8 +1,8 @@
 """Counting the hits that set interventions off: executions of an address, and accesses to a variable."""
 
-from tracer.compiled import Record, compiled, entry, inlined
-from tracer.machine.state import ARMED, DONE, ON_READ, ON_WRITE, WAITING, cpu_at
-from tracer.machine.watches import follow, is_accessed, overlap
+from tracer.compiled import Record, compiled, entry, inlined, widened
+from tracer.machine.state import ARMED, DONE, NOWHERE, ON_READ, ON_WRITE, WAITING, cpu_at
+from tracer.machine.watches import field_bits, follow, instance, is_accessed, overlap
 from tracer.trace.tables import MEMORY, REGISTER
 
 
@@ -10,7 +10,8 @@ from tracer.trace.tables import MEMORY, REGISTER
 def _log(cpu: Record, number: int, step: int, after: bool) -> None:
     watch, access = cpu.interventions[number].watch, cpu.accesses[cpu.access_count]
     access.watch, access.step, access.after, access.pc = number, step, after, cpu.subject
-    access.place, access.where, access.low, access.high = watch.place, watch.where, watch.low, watch.high
+    access.place, access.where = instance(cpu, watch, watch.touched)
+    access.low, access.high = watch.low, watch.high
     cpu.access_count += 1
 
 
@@ -30,27 +31,52 @@ def _count_access(cpu: Record, number: int, step: int, pc: int, after: bool) -> 
     if intervention.phase != WAITING or not _is_last_hit(intervention):
         return False
     intervention.after, intervention.due = after, step + after
+    intervention.watch.struck = intervention.watch.touched
     intervention.phase = ARMED if after else WAITING
     return True
 
 
 @compiled
-def _count_accesses(cpu: Record, number: int, address: int, instruction: int) -> bool:
-    watch, thread = cpu.interventions[number].watch, cpu.thread
+def _is_changed(cpu: Record, watch: Record) -> bool:
+    """A store to a bit-field's bytes may be meant for its neighbours, so only one that changes it is a hit."""
+    before, watch.bits = watch.bits, field_bits(cpu, watch)
+    watch.low, watch.high = 0, watch.size
+    return watch.bits != before
+
+
+@compiled
+def _count_writes(cpu: Record, number: int, address: int, instruction: int) -> bool:
+    watch, thread, due = cpu.interventions[number].watch, cpu.thread, False
+    if watch.is_stored_to and _is_changed(cpu, watch):
+        due = _count_access(cpu, number, thread.steps - 1, thread.last_pc, True)
+    is_comparable = watch.field != 0 and watch.place != NOWHERE
     follow(cpu, watch, address)
-    if watch.on == ON_READ:
-        return is_accessed(cpu, watch, instruction, False) and _count_access(cpu, number, thread.steps, address, False)
-    if watch.on == ON_WRITE and watch.place == MEMORY:
-        return is_accessed(cpu, watch, instruction, True) and _count_access(cpu, number, thread.steps, address, True)
     # Only now does the debug information say that the register which the last step wrote holds the variable.
-    if (
-        watch.on == ON_WRITE
-        and watch.place == REGISTER
-        and cpu.last_entry >= 0
-        and is_accessed(cpu, watch, cpu.last_entry, True)
-    ):
-        return _count_access(cpu, number, thread.steps - 1, thread.last_pc, True)
-    return False
+    is_set = cpu.last_entry >= 0 and is_accessed(cpu, watch, widened(cpu.last_entry), widened(REGISTER), True)
+    if is_set and (not is_comparable or _is_changed(cpu, watch)):
+        due |= _count_access(cpu, number, thread.steps - 1, thread.last_pc, True)
+    stores = is_accessed(cpu, watch, instruction, widened(MEMORY), True)
+    if watch.field:
+        watch.is_stored_to, watch.bits = stores, field_bits(cpu, watch)
+    elif stores:
+        due |= _count_access(cpu, number, thread.steps, address, True)
+    return due
+
+
+@compiled
+def _count_accesses(cpu: Record, number: int, address: int, instruction: int) -> bool:
+    watch = cpu.interventions[number].watch
+    if watch.on == ON_WRITE:
+        return _count_writes(cpu, number, address, instruction)
+    follow(cpu, watch, address)
+    return (
+        watch.on == ON_READ
+        and (
+            is_accessed(cpu, watch, instruction, widened(REGISTER), False)
+            or is_accessed(cpu, watch, instruction, widened(MEMORY), False)
+        )
+        and _count_access(cpu, number, cpu.thread.steps, address, False)
+    )
 
 
 @compiled
@@ -76,5 +102,6 @@ def count_outside_write(cpu_address: int, address: int, size: int) -> None:
     for number in range(cpu.intervention_count):
         watch = cpu.interventions[number].watch
         watch.low, watch.high = watch.size, 0
-        if watch.on == ON_WRITE and watch.place == MEMORY and overlap(watch, address, size):
+        stores = watch.on == ON_WRITE and overlap(cpu, watch, widened(MEMORY), address, size)
+        if stores and (not watch.field or _is_changed(cpu, watch)):
             _count_access(cpu, number, cpu.thread.steps, cpu.thread.pc, False)
