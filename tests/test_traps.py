@@ -160,3 +160,16 @@ def test_a_refusal_names_the_users_line(tmp_path, bits, link, source, case, mess
         record(tmp_path / "trace", [program, case])
     assert re.search(rf"{Path(source).name}:{line}\b", str(refusal.value))
     assert not (tmp_path / "trace").exists()
+
+
+@BITS
+def test_x87_functions_have_the_processors_precision(tmp_path, bits):
+    program = build("functions.c", bits, "-static", "-lm")
+    golden = record(tmp_path / "golden", [program])
+    # IA-32's library has one version of each function. x86-64's picks by the processor, but not for long doubles.
+    ours, native = (
+        [line for line in text.splitlines() if bits == 32 or b"0x" not in line]
+        for text in (golden.outputs["stdout"], subprocess.run([program], capture_output=True).stdout)
+    )
+    assert ours == native and len(ours) > 40
+    assert campaign_rows(tmp_path, golden, ["reg:name=eax,step=0,stuck0=1"])[0].outcome == Outcome.BENIGN

@@ -18,7 +18,7 @@ RESTORES = 3  # as both, for the whole floating-point state
 KEEPS_FLAGS = 4  # the emulator leaves the undefined flags alone, as processors do, only if it is hooked
 COMPARES = 5  # the emulator does not clear the flags that it should
 TRUNCATES = 6  # the emulator is wrong where st(0) is out of an integer's range
-LOGARITHM = 7  # and here where st(0) is no positive double
+TRANSCENDS = 7  # the emulator has only a double's precision, and a double's range
 # These need the stepping engine.
 TESTS = 8  # a form of TEST that the emulator refuses
 NO_EFFECT = 9  # a hint that the emulator may refuse

@@ -1,7 +1,7 @@
 """The checks that a processor makes before an instruction runs, and the emulator does not."""
 
 from tracer.compiled import Array, Record, compiled, entry, inlined
-from tracer.isa.base import ALIGNED, COMPARES, KEEPS_FLAGS, LOGARITHM, MASKING, PLAIN, TESTS, TRUNCATES
+from tracer.isa.base import ALIGNED, COMPARES, KEEPS_FLAGS, MASKING, PLAIN, TESTS, TRANSCENDS, TRUNCATES
 from tracer.isa.x86.registers import AF, CX, FLAGS, FP0, FXSAVE_MXCSR_OFFSET, MXCSR_BITS, MXCSR_MASKS, OF, SF, X87_MASKS
 from tracer.machine.engine import read_word
 from tracer.machine.pages import allows, peek
@@ -45,12 +45,12 @@ def memory_lane(cpu: Record, decoded: Record) -> int:
 
 
 @compiled
-def _is_out_of_range(cpu: Record, decoded: Record) -> bool:
+def is_out_of_range(cpu: Record, decoded: Record) -> bool:
     word = FP0 + 2 * x87_physical(cpu, 0)
     sign_and_exponent = read_word(cpu, word + 1)
     if not x87_filled(cpu) & 1:
         return True
-    if decoded.hazard == LOGARITHM:
+    if decoded.hazard == TRANSCENDS:  # as the operand of a logarithm
         return abs(sign_and_exponent - _BIAS) >= _DOUBLE_BIAS or read_word(cpu, word) >= 0
     return (sign_and_exponent & (2 * _BIAS + 1)) - _BIAS >= 8 * cpu.lanes[memory_lane(cpu, decoded)].size - 1
 
@@ -61,8 +61,8 @@ def operand_fails(cpu: Record, decoded: Record) -> bool:
     hazard = decoded.hazard
     if hazard in (KEEPS_FLAGS, COMPARES):
         return hazard == COMPARES and read_word(cpu, FLAGS) & CLEARED_BY_COMPARES != 0
-    if hazard in (TRUNCATES, LOGARITHM):
-        return _is_out_of_range(cpu, decoded)
+    if hazard in (TRUNCATES, TRANSCENDS):
+        return hazard == TRANSCENDS or is_out_of_range(cpu, decoded)
     address = locate_now(cpu, cpu.lanes[memory_lane(cpu, decoded)])
     if hazard != MASKING and address % _VECTOR_ALIGNMENT != 0:
         return True

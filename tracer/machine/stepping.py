@@ -3,18 +3,37 @@
 from signal import SIGBUS, SIGFPE, SIGSEGV
 
 from tracer.compiled import Record, compiled, inlined, keep_out_of_line
-from tracer.isa.base import ALIGNED, CALLS_KERNEL, COMPARES, DETECTS, EMULATED, MASKING, NO_EFFECT, RAISES, TESTS
+from tracer.isa.base import (
+    ALIGNED,
+    CALLS_KERNEL,
+    COMPARES,
+    DETECTS,
+    EMULATED,
+    MASKING,
+    NO_EFFECT,
+    RAISES,
+    TESTS,
+    TRANSCENDS,
+)
 from tracer.isa.x86.registers import AC, FLAGS
 from tracer.machine import state
 from tracer.machine.decoded import NOT_DECODED, find_decoded
 from tracer.machine.engine import read_word, stop
-from tracer.machine.hazards import CLEARED_BY_COMPARES, is_checked, is_idle, is_misaligned, operand_fails
+from tracer.machine.hazards import (
+    CLEARED_BY_COMPARES,
+    is_checked,
+    is_idle,
+    is_misaligned,
+    is_out_of_range,
+    operand_fails,
+)
 from tracer.machine.landmarks import is_at_mark
 from tracer.machine.recorder import open_step
 from tracer.machine.stand_ins import run_test
 from tracer.machine.translation import note_signal
 from tracer.machine.triggers import count_hits
 from tracer.machine.x87_exceptions import note_x87_exceptions, pending_x87_exceptions
+from tracer.machine.x87_functions import FYL2X, run_x87_function, x87_function
 from tracer.machine.x87_stack import x87_empty_needs, x87_filled, x87_overflow, x87_underflow
 from tracer.process import Cause
 from tracer.trace.tables import NEXT, REPEAT
@@ -64,12 +83,26 @@ def _stops_for_x87_exception(cpu: Record, decoded: Record) -> bool:
 
 
 @compiled
+def _stops_for_x87_function(cpu: Record, decoded: Record) -> bool:
+    function = x87_function(cpu, decoded)
+    if run_x87_function(cpu, function):
+        stop(cpu, state.RESUME, decoded.address + decoded.size)
+    elif function == FYL2X and is_out_of_range(cpu, decoded):
+        stop(cpu, state.EMULATE, decoded.address)
+    else:
+        return False
+    return True
+
+
+@compiled
 def _stops_for_operand(cpu: Record, decoded: Record) -> bool:
     if not (is_checked(decoded) and operand_fails(cpu, decoded)):
         return False
     if decoded.hazard == COMPARES:
         cpu.repair.cleared_flags, cpu.limit = CLEARED_BY_COMPARES, cpu.thread.steps
         return False
+    if decoded.hazard == TRANSCENDS:
+        return _stops_for_x87_function(cpu, decoded)
     if decoded.hazard == ALIGNED:
         _raise(cpu, _SIGSEGV, _MISALIGNED, decoded.address)
     elif decoded.hazard != MASKING:

@@ -69,3 +69,9 @@ def x87_overflow(cpu: Record) -> None:
     top = x87_physical(cpu, -1)
     set_word(cpu, FPSW, read_word(cpu, FPSW) & ~(7 << _TOP_SHIFT) | top << _TOP_SHIFT)
     _make_indefinite(cpu, top)
+
+
+@compiled
+def x87_pop(cpu: Record) -> None:
+    set_word(cpu, FPTAG, read_word(cpu, FPTAG) | _EMPTY_TAG << 2 * x87_physical(cpu, 0))
+    set_word(cpu, FPSW, read_word(cpu, FPSW) & ~(7 << _TOP_SHIFT) | x87_physical(cpu, 1) << _TOP_SHIFT)

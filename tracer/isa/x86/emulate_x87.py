@@ -96,6 +96,6 @@ class X87:
         elif x in (0, _SIGN, INFINITY):
             result = INFINITY | (y if x == INFINITY else ~y) & _SIGN if y & ~_SIGN else INDEFINITE
         else:
-            raise Unsupported("the logarithm of a long double that is out of a double's range")
+            raise Unsupported("the logarithm of an extreme long double")
         self._put(1, result)
         self.pop()

@@ -57,7 +57,7 @@ _CHECKS = {
     **dict.fromkeys(("bt", "bts", "btr", "btc"), base.KEEPS_FLAGS),
     **dict.fromkeys(("fcomi", "fcomip", "fucomi", "fucomip"), base.COMPARES),
     "fisttp": base.TRUNCATES,
-    "fyl2x": base.LOGARITHM,
+    **dict.fromkeys(("f2xm1", "fyl2x", "fyl2xp1", "fpatan"), base.TRANSCENDS),
 }
 _FLOWS = {
     FlowControl.CONDITIONAL_BRANCH: tables.BRANCH,
