@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from propagate.call_names import CALL_NAMES
 from tracer.binary.dwarf import Function, Range, is_library_source
 from tracer.binary.names import suggestion, wildcard
 from tracer.binary.program import Named, Program
@@ -40,7 +41,9 @@ class Probes:
         for pattern in patterns:
             if pattern.startswith((_ENTER, _EXIT, _LINE)):
                 events += self._events(pattern)
-            elif pattern not in self.calls:
+            elif pattern in self.calls:
+                self._check_call(pattern)
+            else:
                 self._add_places(pattern)
         self.events = list({event.name: event for event in events}.values())
 
@@ -93,6 +96,12 @@ class Probes:
             where = self.program.function_at(span[0]) if is_library_source(row.source.path) else row.source
             sites[f"{HEAP}{where}"].append(span)
         return sites
+
+    def _check_call(self, pattern: str) -> None:
+        name, known = pattern.removeprefix(SYSTEM_CALL), CALL_NAMES[self.isa.name]
+        if not any(map(wildcard(name).fullmatch, known)):
+            hint = suggestion(name, known) or ": write a name such as syscall:write"
+            raise BadInput(f"{pattern!r} names no system call of {self.isa.name} Linux{hint}")
 
     def _add_places(self, pattern: str) -> None:
         is_heap = pattern.startswith(HEAP) and self.has_debug_information
