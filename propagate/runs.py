@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
+from tracer.trace.decode import CellBuffer, expand
 from tracer.trace.file import Trace
 from tracer.trace.tables import Array, Chunk, Code
 
@@ -12,7 +13,10 @@ _CHUNKS_AHEAD = 3
 
 
 class Run(NamedTuple):
-    """A faulty run's chunks may start at any step before its first fault. `paths` is read only if the runs part."""
+    """A faulty run's chunks may start at any step before its first fault. `paths` is read only if the runs part.
+
+    A chunk's cells last only until the next chunk is asked for.
+    """
 
     code: Code
     chunks: Callable[[], Iterable[Chunk]]
@@ -29,10 +33,15 @@ class Run(NamedTuple):
 
 
 def _decoded_ahead(trace: Trace, numbers: range) -> Iterator[Chunk]:
+    buffers = [CellBuffer() for _ in range(_CHUNKS_AHEAD + 1)]
+
+    def decoded(number: int) -> Chunk:
+        return expand(trace.packed(number), trace.code, buffers[number % len(buffers)])
+
     with ThreadPoolExecutor(1) as thread:
         pending: deque[Future[Chunk]] = deque()
         for number in numbers:
-            pending.append(thread.submit(trace.chunk, number))
+            pending.append(thread.submit(decoded, number))
             if len(pending) > _CHUNKS_AHEAD:
                 yield pending.popleft().result()
         while pending:

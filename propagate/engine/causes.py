@@ -155,6 +155,12 @@ def _add_moved_heap(state: Record, cause: Record, twins: int) -> None:
 
 @compiled
 def gather(state: Record, cause: Record, twins: int, value_lane: int) -> None:
+    """`gather_inline` as a call, for the rarer paths."""
+    gather_inline(state, cause, twins, value_lane)
+
+
+@inlined
+def gather_inline(state: Record, cause: Record, twins: int, value_lane: int) -> None:
     """Find the wrong inputs of the faulty run's next step.
 
     `twins` are the golden cells of the same instruction, or 0. `value_lane` keeps one lane's data, all or none.

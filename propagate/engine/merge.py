@@ -240,7 +240,7 @@ def _run_together(state: Record) -> int:
     return GO_ON
 
 
-@compiled
+@inlined
 def _move_alone(state: Record, side: Record, other: Record) -> None:
     if side.next_change <= step_of(side):
         put_changes(state, side)
@@ -254,6 +254,19 @@ def _move_alone(state: Record, side: Record, other: Record) -> None:
         effects_alone(state, side, other)
     move_mark(state, side)
     depart(side)
+
+
+@inlined
+def _run_alone(state: Record, side: Record, other: Record) -> None:
+    """Make a step, and more while this run is plainly behind: in a deeper call, or earlier in the same one."""
+    depth = other.depth
+    goal = 0 if _is_over(other) or side.depth != depth else progress(state, other)
+    while True:
+        _move_alone(state, side, other)
+        if _is_over(side) or side.transfer or is_crowded(state):
+            return
+        if side.depth <= depth and progress(state, side) >= goal:
+            return
 
 
 @inlined
@@ -301,7 +314,10 @@ def _run_apart(state: Record) -> int:
         if lead == 0:
             _meet(state)
             break
-        _move_alone(state, golden if lead > 0 else faulty, faulty if lead > 0 else golden)
+        if lead > 0:
+            _run_alone(state, golden, faulty)
+        else:
+            _run_alone(state, faulty, golden)
     return GO_ON
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compiled import Array, Record, compiled, entry, inlined, load_word, record_at, shift_right, store_word
+from tracer.compiled import LINE, Array, Record, compiled, entry, inlined, load_word, record_at, shift_right, store_word
 from tracer.words import WORD, signed
 
 TABLE = np.dtype(
@@ -16,6 +16,8 @@ TABLE = np.dtype(
 )
 NEVER = (1 << 63) - 1
 _GOLDEN_RATIO = signed(0x9E3779B97F4A7C15)
+_NEIGHBOURS = LINE - WORD  # the bits of an address that count the words of a line
+_PROBE_STRIDE = LINE // WORD + 1  # odd, so that it reaches every slot
 _table_at = record_at(TABLE)
 
 
@@ -38,14 +40,17 @@ def mix(digest: int, value: int) -> int:
 
 @inlined
 def _slot(table: Record, key: int) -> int:
-    """The address of the slot that holds the key's row, or of the empty one that would."""
-    position = mix(0, key)
+    """The address of the slot that holds the key's row, or of the empty one that would.
+
+    The keys of neighbouring words have their slots in one cache line, and move on from it together.
+    """
+    position = mix(0, key & ~_NEIGHBOURS) ^ (key & _NEIGHBOURS) // WORD
     while True:
         slot = table.slots + WORD * (position & table.slot_mask)
         row = load_word(slot)
         if row == 0 or load_word(table.rows + row * table.width) == key:
             return slot
-        position += 1
+        position += _PROBE_STRIDE
 
 
 @inlined

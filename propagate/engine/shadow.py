@@ -97,7 +97,7 @@ def judge_register(state: Record, word: int, wrong: int, written: int, link: int
         release(state, register.location, False)
 
 
-@compiled
+@inlined
 def put_register(
     state: Record, run: int, word: int, before: int, after: int, writes: int, undefined: int, link: int
 ) -> None:

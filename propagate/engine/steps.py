@@ -8,6 +8,7 @@ from propagate.engine.causes import (
     begin,
     clear,
     gather,
+    gather_inline,
     new_link,
     note_function,
 )
@@ -32,7 +33,7 @@ from tracer.trace.tables import BY_FAULT, BY_KERNEL, CHANGE, FROM_SOURCE, MEMORY
 _CHANGE_SIZE = CHANGE.itemsize
 
 
-@compiled
+@inlined
 def _put(state: Record, side: Record, cause: Record, cell: Record, size: int, writes: int, undefined: int) -> None:
     """One run's write of a CELL or CHANGE. A register has size 0."""
     link = new_link(state, cause, cell.where, size, cell.after) if side.run == FAULTY else 0
@@ -83,7 +84,7 @@ def put_changes(state: Record, side: Record) -> None:
 @inlined
 def _gather_step(state: Record, twins: int) -> None:
     note_function(state, index_at(state.faulty, state.faulty.offset))
-    gather(state, state.cause, twins, ALL_LANES)
+    gather_inline(state, state.cause, twins, ALL_LANES)
     state.cause_step = step_of(state.faulty)
 
 
@@ -107,7 +108,7 @@ def _cause_of(state: Record, first_lane: int, n: int, twins: int) -> Record:
     return state.narrow if state.narrow.parent else state.cause
 
 
-@compiled
+@inlined
 def _put_lanes(state: Record, side: Record) -> None:
     instruction, cells = next_instruction(side), cells_at(side, side.offset)
     for n in range(0 if faults(side) else instruction.lanes):

@@ -26,10 +26,23 @@ class PackedChunk(NamedTuple):
     thread: int = 0
 
 
-def expand(packed: PackedChunk, code: Code) -> Chunk:
+class CellBuffer:
+    """Memory for one chunk's cells after another's. Fresh pages cost as much to fault in as to fill."""
+
+    def __init__(self) -> None:
+        self._cells = np.empty(0, CELL)
+
+    def take(self, count: int) -> Array:
+        if count > len(self._cells):
+            self._cells = np.empty(count, CELL)
+        return self._cells[:count]
+
+
+def expand(packed: PackedChunk, code: Code, buffer: CellBuffer | None = None) -> Chunk:
+    """The chunk's cells last until the buffer is used again."""
     first_cells = np.empty(len(packed.instructions) + 1, np.int32)
     _count_cells(packed.instructions, code.instructions, first_cells)
-    cells = np.empty(first_cells[-1], CELL)
+    cells = (buffer or CellBuffer()).take(first_cells[-1])
     lengths = np.frombuffer(packed.lengths + bytes(WORD), np.uint8)
     differences = np.frombuffer(packed.differences + bytes(WORD), np.uint8)
     streams = np.array([(lengths.ctypes.data, differences.ctypes.data)], STREAMS)

@@ -7,12 +7,13 @@ import hashlib
 import os
 import stat
 import struct
+import threading
 from collections import deque
 from collections.abc import Iterator
 from collections.abc import Mapping as Lookup
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -36,6 +37,14 @@ _WHOLE = b"tracend\n"
 _CHUNKS_AHEAD = 4
 
 Extent = tuple[int, int]  # an offset and a size
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.decompressor = zstandard.ZstdDecompressor()  # slow to make, and not to be shared
+
+
+_THREAD = _PerThread()
 
 
 def _pack(value: Any) -> bytes:
@@ -64,6 +73,7 @@ def _named(kind: Any, fields: dict[str, Any], /, **converted: Any) -> Any:
     return kind(**{name: value for name, value in (fields | converted).items() if name in kind._fields})
 
 
+@lru_cache(4)  # most chunks repeat the last one's
 def _mappings(rows: Any) -> tuple[Mapping, ...]:
     return tuple(Mapping(*row[: len(Mapping._fields)]) for row in rows)
 
@@ -198,7 +208,7 @@ class Trace:
 
     def _read(self, extent: Extent) -> Any:
         try:
-            packed = zstandard.decompress(self._stored(extent))
+            packed = _THREAD.decompressor.decompress(self._stored(extent))
         except zstandard.ZstdError:
             raise BadInput(f"{self.path} is damaged: record it again") from None
         return msgpack.unpackb(packed, use_list=False, unicode_errors="surrogateescape")
