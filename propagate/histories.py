@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -124,6 +125,16 @@ class Times(NamedTuple):
         return self.values[bisect_right(self.ticks, step)]
 
 
+def _unwrapped(values: list[float], part: Part) -> list[float]:
+    """An integer clock may wrap around, and then counts on."""
+    period = 0 if part.type.kind is Kind.FLOAT else 1 << part.bits
+    steps = [later - earlier for earlier, later in pairwise(values)]
+    if any(-period / 2 <= step < 0 or step + period < 0 for step in steps):
+        raise BadInput(f"{part.name} cannot be the clock: it goes back in the golden run")
+    turns = accumulate((step < 0 for step in steps), initial=0)
+    return [value + period * turn for value, turn in zip(values, turns, strict=True)]
+
+
 class Clock:
     """A faulty run's time is the golden run's after as many ticks, so an error in the clock does not distort it."""
 
@@ -134,7 +145,7 @@ class Clock:
         [(steps, values)] = histories(golden, [self._probe])
         if len(steps) < 2:
             raise BadInput(f"{part.name} cannot be the clock: it never changes in the golden run")
-        self.name, self.golden = part.name, Times(steps[1:].tolist(), values.tolist())
+        self.name, self.golden = part.name, Times(steps[1:].tolist(), _unwrapped(values.tolist(), part))
 
     def times(self, faulty: Run, first_step: int) -> Times:
         """Past the golden run's end, the clock keeps the pace of its last tick."""

@@ -70,7 +70,7 @@ def _draw_run(axes: Any, history: History, end: int, times: Times | None, looks:
 def _caption(panel: Panel) -> str:
     error = panel.error
     if error is None or error.part is None:
-        return f"{panel.name}: never wrong"
+        return f"{panel.name}: {'wrong in part' if error else 'never wrong'}"
     golden, faulty = (error.part.format(value.to_bytes(error.part.size, "little")) for value in error.first)
     fate = "still wrong at the end" if error.healed_step is None else "" if error.is_gone else "right again later"
     return f"{panel.name}: first {faulty} instead of {golden}" + f", {fate}" * bool(fate)
@@ -114,7 +114,10 @@ def write_plot(found: Diff, golden: Trace, faulty: Trace, path: PathName, title:
     shown, others = panels(found, golden, faulty)
     figure, clock = Figure(figsize=(10, 1.6 + 1.35 * len(shown)), layout="constrained"), found.comparer.clock
     note = f"Also wrong, and not drawn: {others:,} more. Pick variables with --probe." * bool(others)
-    lines = [title, note if shown else "No variable that can be drawn went wrong."]
+    lines = [
+        title,
+        note if shown else "Nothing to draw: that takes a number with debug information (-g), written whole.",
+    ]
     figure.suptitle("\n".join(printable(line) for line in lines if line), fontsize=11, parse_math=False)
     if shown:
         column = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]

@@ -41,6 +41,7 @@ class Corruption(NamedTuple):
     greatest: Values | None = None  # where it was furthest off; None for a register
     is_gone: bool = False  # it did not heal, but went with its frame, scope or block
     size: int = 0  # of `first` and `greatest`; 0 for a register, and where an event's values are how often it happened
+    is_fragment: bool = False  # `first` is only some bytes of a scalar, such as half of an IA-32 `long long`
     # By the program's own clock, if one was named.
     clock_first: float | None = None
     clock_latency: float | None = None
@@ -49,7 +50,7 @@ class Corruption(NamedTuple):
 
     def off_by(self, values: Values | None) -> float | None:
         """The faulty value less the golden one, in the variable's own type. Bytes without one count as an integer."""
-        if values is None or self.kind == Kind.REGISTER:
+        if values is None or self.kind == Kind.REGISTER or self.is_fragment:
             return None
         golden, faulty = (value.to_bytes(self.size or WORD, "little") for value in values)
         if self.part is None:

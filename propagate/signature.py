@@ -161,6 +161,7 @@ class Signature:
             place.name, place.kind, step, step - (self.activation or 0), row.errors, pc, first, last, wrong_steps,
             None if row.wrong else row.healed_step, bool(row.root), _whole(place, size),
             Values(*map(unsigned, greatest)) if greatest_size else None, bool(row.gone and not row.wrong), size,
+            bool(place.part and size < place.part.size),
         )  # fmt: skip
         return self._timed(corruption, self.times) if self.times else corruption
 

@@ -1,7 +1,7 @@
 """Writing files so that an interruption leaves nothing half-written under the final name."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -28,6 +28,13 @@ def replacing(path: PathName, mode: int = 0o666) -> Iterator[BinaryIO]:
         partial.replace(final)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def refuse_overwriting(outputs: Iterable[PathName | None], inputs: Iterable[PathName]) -> None:
+    needed = set(map(os.path.realpath, inputs))
+    for output in filter(None, outputs):
+        if os.path.realpath(output) in needed:
+            raise BadInput(f"{output} is an input of this command: choose another name for the output")
 
 
 def read_text(path: PathName) -> str:

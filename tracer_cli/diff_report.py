@@ -37,7 +37,8 @@ def _value(value: int, part: Part | None) -> str:
 def _change(node: Corruption) -> str:
     if node.kind == Kind.EVENT and not node.size:
         return f"{node.first.golden:,} -> {_counted(node.first.faulty, 'time')}"
-    return "argument " * (node.kind == Kind.EVENT) + " -> ".join(_value(value, node.part) for value in node.first)
+    what = "argument " if node.kind == Kind.EVENT else "in part " * node.is_fragment
+    return what + " -> ".join(_value(value, node.part) for value in node.first)
 
 
 def _number(number: float, sign: str = "") -> str:

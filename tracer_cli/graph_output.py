@@ -15,6 +15,7 @@ from propagate.campaign_graph_files import as_csv, as_gml, as_object
 from propagate.campaign_graph_picture import as_dot, heaviest
 from propagate.drawing import svg_text, write_text
 from tracer.errors import BadInput
+from tracer.files import refuse_overwriting
 from tracer_cli.progress import new_bar
 from tracer_cli.terminal import say
 
@@ -70,9 +71,8 @@ class Files:
     def __init__(self, paths: dict[str, str], limit: int | None, results: Results) -> None:
         self._paths, self._limit = paths, limit
         inputs = [results.path, *(experiment.settings["golden"] for experiment in results.experiments)]
+        refuse_overwriting(paths.values(), inputs)
         for path in paths.values():
-            if os.path.realpath(path) in map(os.path.realpath, inputs):
-                raise BadInput(f"{path} is the results file or its golden run: choose another name for the graph")
             if not Path(path).parent.is_dir() or Path(path).is_dir():
                 raise BadInput(f"cannot write {path}: name a file in a folder that exists")
         if "svg" in paths:

@@ -24,7 +24,7 @@ from injector.spaces.var_patterns import (
 from injector.variables import is_bit_field
 from tracer.binary.variables import Part, Probe
 from tracer.errors import BadInput
-from tracer.machine.state import ON_READ, ON_WRITE
+from tracer.machine.state import NEVER, ON_READ, ON_WRITE
 from tracer.trace.tables import Array
 
 MOST_OCCASIONS = 5_000_000
@@ -36,6 +36,7 @@ class Occasion(NamedTuple):
     scalar: Part
     trigger: Fault  # its name and its corruption mean nothing
     hit: int | None
+    bits: range  # those that the access touches, since a wide scalar may be written in parts
 
 
 class VarSpace:
@@ -54,7 +55,7 @@ class VarSpace:
         self._errors, self._occasions = distinct_errors(listed_errors), self._distinct_occasions(stored, patterns)
         if stored and not self._occasions:
             raise self._never_accessed(", ".join(targets) or "any variable", stored, patterns[0].fault)
-        widths = (sum(_width(one.scalar) if every else 1 for _, every in self._errors) for one in self._occasions)
+        widths = (sum(len(one.bits) if every else 1 for _, every in self._errors) for one in self._occasions)
         self._firsts = np.concatenate([[0], np.cumsum(np.fromiter(widths, np.int64))])
         self.size = int(self._firsts[-1])
         self._check(listed_errors)
@@ -86,12 +87,12 @@ class VarSpace:
             if every_hit:
                 hits = self._every_hit(stored, ACCESSES[trigger.on or "write"], MOST_OCCASIONS - len(occasions))
             else:
-                hits = ((leaf, trigger.hit or 0) for probe in stored for leaf in probe.part.leaves())
-            for leaf, hit in hits:
-                occasions.setdefault((leaf.name, identity, hit or 1), Occasion(leaf, trigger, hit or None))
+                hits = ((leaf, trigger.hit or 0, _bits(leaf)) for probe in stored for leaf in probe.part.leaves())
+            for leaf, hit, bits in hits:
+                occasions.setdefault((leaf.name, identity, hit or 1), Occasion(leaf, trigger, hit or None, bits))
         return list(occasions.values())
 
-    def _every_hit(self, stored: Sequence[Probe], on: int, most: int) -> Iterator[tuple[Part, int]]:
+    def _every_hit(self, stored: Sequence[Probe], on: int, most: int) -> Iterator[tuple[Part, int, range]]:
         self._golden.variables.log(stored, on)
         for probe in stored:
             accesses = self._golden.variables.accesses(probe, on)
@@ -99,8 +100,8 @@ class VarSpace:
                 raise BadInput(f"these variables are accessed over {MOST_OCCASIONS:,} times: name fewer with --target")
             yield from self._hits_in(probe, on, accesses)
 
-    def _hits_in(self, probe: Probe, on: int, accesses: Array) -> Iterator[tuple[Part, int]]:
-        """Each scalar that each access touches, and which of that scalar's hits it is."""
+    def _hits_in(self, probe: Probe, on: int, accesses: Array) -> Iterator[tuple[Part, int, range]]:
+        """Each scalar that each access touches, which of that scalar's hits it is, and its bits there."""
         variables, spans = self._golden.variables, accesses[["low", "high"]].tolist()
         leaves = {(low, high): list(probe.part.leaves(probe.part.offset + low, high - low)) for low, high in set(spans)}
         sharing = [Probe(probe.variable, leaf) for leaf in _sharing_bytes(chain(*leaves.values()))]
@@ -109,19 +110,20 @@ class VarSpace:
         counts = Counter[str]()
         for step, span in zip(accesses["step"].tolist(), spans, strict=True):
             for leaf in leaves[span]:
+                bits = _bits(leaf, *(8 * (probe.part.offset + byte) for byte in span))
                 if (steps := own_steps.get(leaf.name)) is None:
                     counts[leaf.name] += 1
-                    yield leaf, counts[leaf.name]
+                    yield leaf, counts[leaf.name], bits
                 else:
                     first, end = steps.searchsorted([step, step + 1]).tolist()
-                    yield from ((leaf, hit + 1) for hit in range(first, end))
+                    yield from ((leaf, hit + 1, bits) for hit in range(first, end))
 
     def _locate(self, position: int, number: int) -> tuple[Fault, int | None]:
         """A position's error type, and which of its bits where it stands for each."""
-        index = position - int(self._firsts[number])
+        index, bits = position - int(self._firsts[number]), self._occasions[number].bits
         for error, every in self._errors:
-            if index < (count := _width(self._occasions[number].scalar) if every else 1):
-                return error, index if every else None
+            if index < (count := len(bits) if every else 1):
+                return error, bits[index] if every else None
             index -= count
         raise IndexError(position)
 
@@ -169,5 +171,6 @@ def _sharing_bytes(leaves: Iterable[Part]) -> Iterator[Part]:
         reach = max(reach, end)
 
 
-def _width(scalar: Part) -> int:
-    return scalar.mask.bit_count()
+def _bits(scalar: Part, start: int = 0, end: int = NEVER) -> range:
+    """A scalar's bits that lie in a stretch of its variable's."""
+    return range(max(start - scalar.bit_offset, 0), min(end - scalar.bit_offset, scalar.mask.bit_count()))

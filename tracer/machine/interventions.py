@@ -8,7 +8,7 @@ from tracer.isa.x86.registers import PC
 from tracer.machine.engine import get_word, set_word
 from tracer.machine.hazards import locate_now
 from tracer.machine.pages import UNMAPPED, allows, peek, permissions, poke
-from tracer.machine.recorder import note_change, settle
+from tracer.machine.recorder import note_change, settle, step_writes
 from tracer.machine.state import ARMED, DONE, HOLDING, MOST_OUTERS, NEVER, NO_ADDRESS, NOWHERE, TO_UNDO, WAITING, cpu_at
 from tracer.machine.watches import field_bits, follow, instance
 from tracer.process import EXECUTE
@@ -78,7 +78,10 @@ def _read(cpu: Record, intervention: Record) -> int:
 @compiled
 def _write(cpu: Record, intervention: Record, value: int) -> None:
     lane, where, recorder = intervention.lane, intervention.where, cpu.recorder
-    if not intervention.after:
+    is_steps_own = intervention.after and (
+        lane.place != MEMORY or step_writes(cpu, where, value ^ _read(cpu, intervention))
+    )
+    if not is_steps_own:
         settle(cpu)
     if lane.place != MEMORY:
         set_word(cpu, where, get_word(cpu, where) & ~(low_bytes(lane.size) << lane.shift) | value << lane.shift)
@@ -86,7 +89,7 @@ def _write(cpu: Record, intervention: Record, value: int) -> None:
         if where == PC:
             cpu.thread.last_pc = NO_ADDRESS
         return
-    if recorder.on and not intervention.after:
+    if recorder.on and not is_steps_own:
         note_change(cpu, MEMORY, where, lane.size, peek(cpu, where, lane.size), value, BY_FAULT)
     poke(cpu, where, lane.size, value)
 

@@ -54,6 +54,20 @@ def _record_write(cpu: Record, index: int, n: int) -> None:
     recorder.history[index] = learn(lane, before, value)
 
 
+@compiled
+def step_writes(cpu: Record, address: int, bits: int) -> bool:
+    """Whether the step being recorded writes all these bits of the word at an address."""
+    recorder = cpu.recorder
+    if recorder.on and recorder.open_entry != CLOSED:
+        instruction = cpu.entries[recorder.open_entry]
+        for n in range(instruction.lanes):
+            lane = cpu.lanes[instruction.first_lane + n]
+            for byte in range(WORD if lane.writes and lane.place == MEMORY else 0):
+                if 0 <= address + byte - recorder.where[n] < lane.size:
+                    bits &= ~(0xFF << 8 * byte)
+    return bits == 0
+
+
 @inlined
 def close_step(cpu: Record) -> None:
     recorder = cpu.recorder

@@ -33,11 +33,13 @@ def command(
     """Compare a faulty run with the golden run, and show where the errors went."""
     from propagate.diff import diff
     from propagate.graph import readable_graph, variable_graph, whole_graph, write_dot, write_gml
+    from tracer.files import refuse_overwriting
     from tracer.text import printable
     from tracer.trace.file import Trace
     from tracer_cli.diff_json import as_object
     from tracer_cli.diff_report import Report
 
+    refuse_overwriting((plot, dot, gml), (golden, faulty))
     traces = Trace(golden), Trace(faulty)
     found = diff(*traces, probes, clock)
     report = Report(found, *traces)
