@@ -181,10 +181,9 @@ class Signature:
         ends = np.unique(np.concatenate([totals["source"], totals["target"]])).tolist()
         names = {number: self._place(number).name for number in ends}
         steps = totals["first_step"].clip(self.activation or 0).tolist()
-        return [
-            Edge(names[source], names[target], _PATHS[kind], count, step, self._clock_latency(step))
-            for (source, target, kind, count, _), step in zip(totals.tolist(), steps, strict=True)
-        ]
+        sources, targets = (map(names.__getitem__, totals[end].tolist()) for end in ("source", "target"))
+        kinds, latencies = map(_PATHS.__getitem__, totals["kind"].tolist()), map(self._clock_latency, steps)
+        return [*map(Edge._make, zip(sources, targets, kinds, totals["count"].tolist(), steps, latencies, strict=True))]
 
     def _ancestors(self, number: int) -> Iterator[np.void]:
         while number:

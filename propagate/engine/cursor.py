@@ -6,7 +6,17 @@ The runs share one stack of frames, each with a depth of its own. That is enough
 import numpy as np
 
 from propagate.engine.rows import NEVER, element_of
-from propagate.engine.state import GOLDEN, cell_in, facts_in, frame_in, instruction_in, lane_in, rank_in, region_at
+from propagate.engine.state import (
+    FOLLOWED_WORDS,
+    GOLDEN,
+    cell_in,
+    facts_in,
+    frame_in,
+    instruction_in,
+    lane_in,
+    rank_in,
+    region_at,
+)
 from tracer.compiled import Record, compiled, inlined, load_word
 from tracer.trace.tables import CALL, CELL, REGISTER, RETURN
 from tracer.words import WORD
@@ -19,6 +29,11 @@ _int32_in = element_of(np.dtype([("value", "i4")]))
 @inlined
 def step_of(side: Record) -> int:
     return side.first_step + side.offset
+
+
+@inlined
+def is_over(side: Record) -> bool:
+    return side.offset == side.count
 
 
 @inlined
@@ -73,6 +88,13 @@ def register_value(side: Record, word: int, offset: int) -> int:
 
 
 @inlined
+def set_register_value(side: Record, word: int, value: int) -> None:
+    """For a change between steps, which looking back would miss."""
+    if word < FOLLOWED_WORDS:
+        side.words[word], side.word_offsets[word] = value, side.offset
+
+
+@inlined
 def stack_pointer(side: Record, offset: int) -> int:
     return register_value(side, side.stack_word, offset)
 
@@ -112,7 +134,7 @@ def _unwound_depth(state: Record, side: Record, bare: bool) -> int:
 
 
 @inlined
-def _push_frame(state: Record, side: Record) -> Record:
+def push_frame(state: Record, side: Record) -> Record:
     frame = frame_in(state.frames.rows, side.depth + 1)
     frame.function, frame.region = function_of(state, side, side.previous), facts_in(side.facts, side.previous).region
     frame.shared_step = 0 if state.apart else step_of(state.golden)
@@ -133,7 +155,7 @@ def arrive(state: Record, side: Record) -> None:
     previous, address = instruction_in(side.instructions, side.previous), next_instruction(side).address
     if flow == CALL:
         if address != previous.address + previous.size:  # else it only asks where it is
-            frame = _push_frame(state, side)
+            frame = push_frame(state, side)
             frame.return_address = previous.address + previous.size
             frame.mark = side.mark if state.apart else facts_in(side.facts, side.previous).node
             frame.stack_pointer[side.run] = NEVER if previous.bare else stack_pointer(side, side.offset)
@@ -142,7 +164,8 @@ def arrive(state: Record, side: Record) -> None:
         _leave(state, side, side.depth - 1)
     elif flow == RETURN or not previous.bare:
         depth = _unwound_depth(state, side, previous.bare)
-        if flow == RETURN and side.depth - depth <= 1:
+        ends_handler = depth != 0 and depth == side.depth == side.handler.depth
+        if flow == RETURN and side.depth - depth <= 1 and not ends_handler:
             side.wild_step = step_of(side)
         _leave(state, side, depth)
 

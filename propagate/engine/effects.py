@@ -13,8 +13,12 @@ from propagate.engine.state import (
     EMITS,
     FAULTY,
     GOLDEN,
+    INTERRUPTS,
     OCCURS,
+    RESUMES,
+    SAVES,
     SENSES,
+    UNSEEN,
     USES_REGISTER,
     WRITES,
     effect_in,
@@ -88,6 +92,12 @@ def _put_effects(state: Record, side: Record, other: Record) -> None:
             state.kernel_step = effect.step
         elif effect.kind == WRITES:
             _put_write(state, side, other, effect, state.cause)
+        elif effect.kind == SAVES:
+            begin(state, state.narrow)
+            state.narrow.kind = state.narrow.kind if state.narrow.parent else UNSEEN
+            _put_write(state, side, other, effect, state.narrow)
+        elif effect.kind in (INTERRUPTS, RESUMES):
+            side.signal = effect.kind
         elif effect.kind == OCCURS:
             tally(state, side, effect.where)
             if side.run == FAULTY and not state.apart:

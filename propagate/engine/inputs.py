@@ -14,8 +14,11 @@ from propagate.engine.state import (
     EMITS,
     FACTS,
     FOLLOWED_WORDS,
+    INTERRUPTS,
     OCCURS,
     READS,
+    RESUMES,
+    SAVES,
     SENSES,
     USES_REGISTER,
     WRITES,
@@ -154,7 +157,7 @@ class Feed:
         if chunk is None:
             self._side["ended"] = True
             return
-        effects = self._effects(chunk.events)
+        effects = self._effects(chunk.events, chunk.faulted)
         self._held = chunk, effects
         self.end_step = chunk.first_step + len(chunk.instructions)
         for mappings in (chunk.mappings, *(event.mappings or () for event in chunk.events)):
@@ -168,12 +171,13 @@ class Feed:
         self._side[["next_change", "next_effect"]] = next_change, effects["step"][0]
         self._side["words"], self._side["word_offsets"] = chunk.registers[:FOLLOWED_WORDS], 0
 
-    def _effects(self, events: list[KernelEvent]) -> Array:
+    def _effects(self, events: list[KernelEvent], faulted: Array) -> Array:
         written = b"".join(write.data for event in events for write in event.writes)
         self._written = np.frombuffer(written + bytes(2 * WORD), np.uint8)
-        return np.array([*self._effect_rows(events), (NEVER, 0, 0, 0, 0)], EFFECT)
+        effects = np.array([*self._effect_rows(events, faulted), (NEVER, 0, 0, 0, 0)], EFFECT)
+        return effects[np.argsort(effects["step"], kind="stable")]
 
-    def _effect_rows(self, events: list[KernelEvent]) -> Iterator[tuple[int, int, int, int, int]]:
+    def _effect_rows(self, events: list[KernelEvent], faulted: Array) -> Iterator[tuple[int, int, int, int, int]]:
         data, (watched, call_key) = self._written.ctypes.data, self._interest
         for event in events:
             reads, writes = (SENSES, ACTS) if event.name == SIMULATOR else (READS, WRITES)
@@ -181,6 +185,11 @@ class Feed:
                 yield event.step, SENSES, 0, 0, 0  # it runs, even if it reads nothing
             elif key := call_key(event.name):
                 yield event.step, OCCURS, key, 0, 0
+            if event.name.startswith("SIG") and event.writes and event.step not in faulted:
+                writes = SAVES
+                yield event.step, INTERRUPTS, 0, 0, 0
+            elif event.name.endswith("sigreturn"):
+                yield event.step, RESUMES, 0, 0, 0
             for word in self._isa.argument_words[: len(event.arguments)]:
                 yield event.step, USES_REGISTER, word, 0, 0
             for read in event.reads:
@@ -193,7 +202,7 @@ class Feed:
                 ):
                     yield event.step, EMITS, signed(emission.address + watched.offset - emission.offset), 1, 0
             for write in event.writes:
-                yield event.step, writes, signed(write.address), len(write.data), data
+                yield event.step + (writes == SAVES), writes, signed(write.address), len(write.data), data
                 data += len(write.data)
 
 

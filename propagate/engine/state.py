@@ -58,7 +58,10 @@ AS_VALUE, AS_ADDRESS, AS_STEPPED = range(3)
 
 # One thing that the kernel did at a step. `where` is a register's word or an address, and `data` what was written.
 # A simulator SENSES and ACTS. For a probed call that OCCURS, `where` is its key.
-USES_REGISTER, READS, WRITES, EMITS, SENSES, ACTS, OCCURS = range(7)
+# A signal INTERRUPTS, and SAVES its frame with the handler's first step. `sigreturn` RESUMES. As transfers, the two
+# must differ from every flow.
+USES_REGISTER, READS, WRITES, EMITS, SENSES, ACTS, OCCURS, SAVES = range(8)
+INTERRUPTS, RESUMES = -1, -2
 EFFECT = _record("step kind where size data")
 
 # Where a node lies in the order of progress. A loop's head also has the place at which its next iteration is awaited.
@@ -75,12 +78,16 @@ BLOCK = _record("key start end site shift live wrong_start wrong_end")
 # A call of an allocator, which runs at `depth` or is over. `unseen` has a bit for each argument still to be found.
 ALLOCATION = _record("kind depth site shared_step unseen block", ("places", "i8", 2), ("arguments", "i8", 2))
 
+# A signal's handler that one run is in by itself, at `depth`, and what it interrupted.
+HANDLER = _record("depth nested transfer previous mark")
+
 # A cursor in one run. `offset` is the next step within the chunk. The `next_` steps are NEVER when nothing is left.
 # `mark` is the furthest node of this frame's current iteration, and each of `words` holds before its offset.
 SIDE = _record(
     "run instructions lanes facts roles steps first_cells cells first_step offset count ended "
     "changes changes_left next_change effects next_effect faulted faulted_count "
-    "previous transfer depth mark stack_word wild_step",
+    "previous transfer depth mark stack_word wild_step signal",
+    ("handler", HANDLER),
     ("allocation", ALLOCATION),
     ("words", "i8", FOLLOWED_WORDS),
     ("word_offsets", "i8", FOLLOWED_WORDS),

@@ -12,7 +12,7 @@ from propagate.engine.causes import (
     new_link,
     note_function,
 )
-from propagate.engine.cursor import cells_at, faults, index_at, next_instruction, step_of
+from propagate.engine.cursor import cells_at, faults, index_at, next_instruction, set_register_value, step_of
 from propagate.engine.rows import NEVER
 from propagate.engine.shadow import AT_STEP, expect_missed, judge_register, put_memory, put_register, wrong_bits
 from propagate.engine.state import (
@@ -77,6 +77,8 @@ def put_changes(state: Record, side: Record) -> None:
             if change.place == MEMORY:
                 state.changed_start = min(state.changed_start, change.where)
                 state.changed_end = max(state.changed_end, change.where + change.size)
+        if change.place != MEMORY:
+            set_register_value(side, change.where, change.after)
         _put(state, side, cause, change, change.size * (change.place == MEMORY), change.before ^ change.after, 0)
         pass_change(side)
 
