@@ -9,10 +9,12 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pytest
 
+from injector.campaign.workers import LocalWorkers
 from injector.criteria import Criteria
 from injector.results.file import Results
 from tests.campaigns import rows_of
@@ -142,3 +144,17 @@ def test_a_dask_cluster_that_loses_a_worker(golden, undisturbed, tmp_path):
         wait_until(lambda: stored(results))
         workers[0].kill()
         assert finished_rows(campaign, results) == undisturbed
+
+
+def test_a_worker_that_dies_within_a_message_breaks_its_pool():
+    def answer_in_part(_batch):
+        def die(pipe, data):
+            os.write(pipe.fileno(), bytes(data[:1000]))
+            os._exit(1)
+
+        Connection._send = lambda pipe, data: die(pipe, data) if data[1000:] else os.write(pipe.fileno(), data)
+        return bytes(1 << 20)
+
+    with closing(LocalWorkers(answer_in_part, 1)) as workers:
+        futures = [workers.submit(bytes(1 << 20)) for _ in range(2)]
+        assert all(isinstance(future.exception(timeout=60), workers.deaths) for future in futures)

@@ -2,13 +2,14 @@
 
 import ctypes
 import gc
-import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -72,6 +73,17 @@ def _run_inherited(batch: Any) -> Any:
     return _here.run(batch)
 
 
+def _unblock_after_a_death(pool: Any) -> None:
+    """A pool waits for ever if a worker dies half way through a message, as we hold both ends of its pipes."""
+    processes, ends = list(pool._processes.values()), (pool._call_queue._reader, pool._result_queue._writer)
+    multiprocessing.connection.wait([process.sentinel for process in processes])
+    for process in processes:
+        process.kill()
+    for end in ends:
+        with suppress(OSError):  # the pool may be closing it too
+            end.close()
+
+
 class LocalWorkers(Generic[Work, Done]):
     """Forked, so that they start with the parent's compiled code, translations and checkpoints, and with `run`."""
 
@@ -80,22 +92,29 @@ class LocalWorkers(Generic[Work, Done]):
     def __init__(self, run: Callable[[Work], Done], jobs: int | None) -> None:
         self._run, self._jobs = run, jobs or len(os.sched_getaffinity(0))
         self.capacity = 3 * self._jobs
-        self._pool = self._new_pool()
+        self._new_pool()
 
-    def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(self._jobs, multiprocessing.get_context("fork"), _become_worker, (self._run,))
+    def _new_pool(self) -> None:
+        context = multiprocessing.get_context("fork")
+        self._pool = ProcessPoolExecutor(self._jobs, context, _become_worker, (self._run,))
+        self._watcher = threading.Thread(target=_unblock_after_a_death, args=[self._pool], daemon=True)
 
     def submit(self, batch: Work) -> "Future[Done]":
         try:
-            return self._pool.submit(_run_inherited, batch)
+            future = self._pool.submit(_run_inherited, batch)
         except BrokenExecutor:
             self.close()
-            self._pool = self._new_pool()
+            self._new_pool()
             return self.submit(batch)
+        if self._watcher.ident is None:  # the first batch has started the workers
+            self._watcher.start()
+        return future
 
     def close(self) -> None:
         for process in list(self._pool._processes.values()):
             process.kill()
+        if self._watcher.is_alive():
+            self._watcher.join()
         self._pool.shutdown()
 
 
