@@ -216,7 +216,7 @@ def test_an_analysis_that_raises_names_its_line_and_loses_nothing(tracer, relay,
 
 
 def test_bad_input_gets_one_message(tracer, relay, tmp_path, monkeypatch):
-    assert "is the results file" in tracer("graph", relay, "--csv", relay, status=2)
+    assert "is an input" in tracer("graph", relay, "--csv", relay, status=2)
     assert "has no experiment x" in tracer("graph", relay, "--experiment", "x", status=2)
     moved = relay_campaign(tmp_path, "-O0")
     (tmp_path / "golden").rename(tmp_path / "elsewhere")
