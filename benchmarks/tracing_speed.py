@@ -19,7 +19,7 @@ LACKEY = ["valgrind", "--tool=lackey", "--trace-mem=yes", "--log-file=/dev/null"
 # For each program: the scale at which it runs for over 30 million steps, and a fault whose errors last to the end.
 LONG_RUNS = {
     "sort": (330, "var:name=main::seed,hit=5,bit=20"),
-    "cipher": (500, "var:name=encipher::left,hit=5,bit=3"),
+    "cipher": (550, "var:name=encipher::left,hit=5,bit=3"),
     "solve": (620, "var:name=main::total,hit=3,bit=50"),
 }
 
