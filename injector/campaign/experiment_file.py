@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -139,6 +139,10 @@ def _check_shared(top: _Table, inputs: dict[str, Trace], shared: dict[str, Any])
         with top.blamed("clock"):
             if "clock" in shared:
                 golden.variables.find(shared["clock"])
-    if len({trace.summary.program_digest for trace in inputs.values()}) > 1:
-        with top.blamed("inputs"):
-            raise BadInput("the inputs must be golden runs of one program")
+    with top.blamed("inputs"):
+        require_one_program(inputs.values())
+
+
+def require_one_program(goldens: Iterable[Trace]) -> None:
+    if len({golden.summary.program_digest for golden in goldens}) > 1:
+        raise BadInput("the inputs must be golden runs of one program")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from injector.campaign.experiment_file import FORMAT_VERSION
+from injector.campaign.experiment_file import FORMAT_VERSION, require_one_program
 from tracer.binary.program import Program
 from tracer.binary.variables import Variables
 from tracer.errors import BadInput
@@ -86,8 +86,7 @@ def write_plan(goldens: Sequence[Trace], output: PathName, simulator: Plugin | N
         raise BadInput(f"{output} exists: choose another name, or remove it")
     if Path(output).suffix.lower() != ".toml":
         raise BadInput(f"an experiment file's name ends in .toml, and {output} does not")
-    if len({golden.summary.program_digest for golden in goldens}) > 1:
-        raise BadInput("the inputs must be golden runs of one program")
+    require_one_program(goldens)
     for golden in goldens:
         require_same(simulator, golden.summary.simulator, golden.path, "--simulator")
     folder, program, variables = Path(output).resolve().parent, Program.of(goldens[0]), Variables.of(goldens[0])
