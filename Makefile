@@ -8,7 +8,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PACKAGES := patch gcc g++ libc6-dev gcc-i686-linux-gnu g++-i686-linux-gnu libc6-dev-i386-cross libc6-i386 \
 	lib32stdc++6 musl-tools binutils gdb strace valgrind graphviz chromium bc gzip mawk sqlite3 qemu-user \
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-riscv64-linux-gnu \
-	libc6-dev-riscv64-cross gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
+	libc6-dev-riscv64-cross g++-aarch64-linux-gnu gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 
 STUDIED := replace schedule schedule2 tokens qsort
 STUDY_CC ?= i686-linux-gnu-gcc -O0 -static -fno-pie -no-pie
