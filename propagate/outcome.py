@@ -79,7 +79,7 @@ def judge(golden: Ending, faulty: Ending, wrong_output: Callable[[], str | None]
         return Verdict(Outcome.CRASH, signal_name(faulty.status))
     if faulty.kind == End.EXIT:
         return Verdict(Outcome.CRASH, f"exit={faulty.status}")
-    return Verdict(Outcome.HANG)
+    return Verdict(Outcome.HANG, faulty.detail if faulty.waiters else "")
 
 
 def verdict_of(golden: Trace, faulty: Trace) -> Verdict:

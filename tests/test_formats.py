@@ -61,6 +61,6 @@ def test_unknown_columns_are_ignored_and_a_later_format_is_refused(recorded, tmp
         later = record(tmp_path / "later", known.summary.launch.argv)
     assert list(steps(later)) == list(steps(known))
     with monkeypatch.context() as patch:
-        patch.setattr(file, "FORMAT_VERSION", 2)
+        patch.setattr(file, "FORMAT_VERSION", 99)
         record(tmp_path / "two", known.summary.launch.argv)
-    assert "trace format 2" in tracer("show", tmp_path / "two", status=2)
+    assert "trace format 99" in tracer("show", tmp_path / "two", status=2)

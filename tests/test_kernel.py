@@ -152,7 +152,7 @@ def test_debian_tools(folder, command):
 @BITS
 @pytest.mark.parametrize(
     ("what", "message"),
-    [("fork", "one process"), ("thread", "one thread"), ("exec", "execve"), ("socket", "no network")],
+    [("fork", "one process"), ("exec", "execve"), ("socket", "no network")],
 )
 def test_what_cannot_be_done_is_refused(tmp_path, bits, what, message):
     with pytest.raises(BadInput, match=message):

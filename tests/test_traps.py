@@ -146,7 +146,6 @@ def test_a_fault_that_unmasks_an_sse_exception_has_no_outcome(tmp_path):
     ("source", "case", "message"),
     [
         ("kernel/endings.c", "fork", "clone: .* record the program that does the work"),
-        ("kernel/endings.c", "thread", "clone: .* tell the program to use one"),
         ("kernel/endings.c", "socket", "socket: .*no network"),
         ("traps.c", "avx", "`vaddps` .*AVX.* build for -march=x86-64-v2"),
         ("traps.c", "feenableexcept", "leave them masked"),

@@ -1,5 +1,6 @@
 """What the kernel may do to the machine that it runs on."""
 
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from tracer.process import Mapping
@@ -49,6 +50,9 @@ class Guest(Protocol):
 
     def set_descriptor(self, index: int, descriptor: bytes) -> None:
         """Write one entry of the global descriptor table, and reload the segment registers that select it."""
+
+    def new_thread(self, slot: int) -> AbstractContextManager[None]:
+        """Within it, the registers are those of a new thread, which start as this one's. They are kept in a slot."""
 
     def clock(self) -> int:
         """The steps run so far. Asking makes the run depend on time, which costs campaigns their shortcuts."""

@@ -3,6 +3,8 @@
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
+from tracer.schedule import Schedule
+
 PAGE = 4096
 READ, WRITE, EXECUTE = 1, 2, 4
 IGNORES_STORES = 8  # in place of WRITE: a store does nothing, and does not fault
@@ -17,6 +19,18 @@ class Launch(NamedTuple):
     directory: str
     isa: str  # one of `tracer.isa.ISAS`
     memory: tuple[str, ...] = ()  # on bare metal: each region, as `--memory` takes it
+    schedule: Schedule = Schedule()
+
+
+MOST_THREADS = 1024  # at once
+# The first two can run. A signal awaits the second, and the third waits only for a time.
+READY, SIGNALLED, SLEEPING, WAITING = range(4)
+
+
+class ThreadStatus(NamedTuple):
+    thread: int
+    slot: int  # where the machine keeps its registers
+    status: int
 
 
 class HostFile(NamedTuple):
@@ -110,9 +124,20 @@ class End(StrEnum):
     UNSUPPORTED = "unsupported"
 
 
+class Waiter(NamedTuple):
+    """A thread in a deadlock."""
+
+    thread: int
+    call: str  # the system call that it waits in
+    address: int | None = None  # of the futex
+    holder: int | None = None  # the thread that has the lock, or whose end it awaits
+    joins: bool = False
+
+
 class Ending(NamedTuple):
     kind: End
     status: int = 0  # the exit status, or the signal's number
     cause: Cause = Cause.NONE
     address: int | None = None  # the address that faulted
     detail: str = ""  # what is unsupported, or which function detected
+    waiters: tuple[Waiter, ...] = ()

@@ -16,6 +16,7 @@ from tracer.machine.state import NEVER
 from tracer.plugins import Plugin
 from tracer.process import End, Ending, Launch
 from tracer.refusal import FLAGS_NOT_KEPT, FLUSHING, Trail, flag_test, unflushed_result
+from tracer.schedule import Schedule
 from tracer.trace.decode import PackedChunk, expand
 from tracer.trace.file import Trace, TraceWriter, writing
 from tracer.trace.summary import Scope, Summary, Trial
@@ -83,6 +84,7 @@ class Capture:
             ending, tuple(self._recording.code_mappings), machine.states.peak_mapped, machine.cpu.touched_count,
             machine.kernel.state.written, self._recording.faulted_steps, self._scope,
             trial, machine.simulation.identity if machine.simulation else None,
+            machine.kernel_state.state.threads.made,
         )  # fmt: skip
         self._writer.finish(summary, machine.catalogue.code, host.stdin_read, host.files, machine.outputs())
 
@@ -98,6 +100,7 @@ def record(
     memory: Sequence[str] = (),
     max_steps: int | None = None,
     scope: Scope = ALL_STEPS,
+    schedule: Schedule = Schedule(),  # noqa: B008
     simulator: Plugin | None = None,
     echo: Callable[[str, bytes], None] | None = None,
 ) -> Trace:
@@ -108,6 +111,7 @@ def record(
     """
     host = Host.live(io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin, sysroot)
     launch = launch_for([str(word) for word in command], environment or {}, host, cpu, memory)
+    launch = launch._replace(schedule=schedule)
     with writing(output) as writer:
         machine = Machine(launch, host, RECORDING_LIMITS, echo)
         if simulator:

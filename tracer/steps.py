@@ -13,6 +13,7 @@ from tracer.binary.selection import Selection
 from tracer.errors import BadInput
 from tracer.isa import isa_named
 from tracer.process import KernelEvent, Mapping
+from tracer.threads import threads_of
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.file import Trace
 from tracer.trace.tables import MEMORY, REGISTER, Array, Chunk
@@ -86,6 +87,7 @@ def steps(
     for chunk, offsets in chosen_steps(trace, first, end, within):
         faulted = set(chunk.faulted.tolist())
         events = {step: tuple(group) for step, group in groupby(chunk.events, lambda event: event.step)}
+        threads = threads_of(chunk)
         for offset, index in zip(offsets.tolist(), chunk.instructions[offsets].tolist(), strict=True):
             decoded = known.get(index) or known.setdefault(index, _decode(trace, index))
             number = chunk.first_step + offset
@@ -93,7 +95,7 @@ def steps(
             operands = tuple(_joined(*operand, cells, number in faulted) for operand in decoded.operands)
             yield decoded.step._replace(
                 number=number, operands=operands, faulted=number in faulted, events=events.get(number, ()),
-                thread=chunk.thread,
+                thread=int(threads[offset]),
             )  # fmt: skip
 
 

@@ -8,6 +8,7 @@ from injector.bench.uses import page_use, word_in_page
 from tracer.compiled import Record, address_of, compiled, inlined, layout, load_word, shift_right, store_word
 from tracer.machine.engine import memcpy, monitor_word, read_registers, read_word, save_context, set_word
 from tracer.machine.pages import fill_frame, frame_address, next_difference
+from tracer.machine.parking import PARKED_AT
 from tracer.machine.snapshots import base_page, rebase, restore_thread
 from tracer.machine.state import NEVER, PAGE_BITS, PAGE_WORDS
 from tracer.process import PAGE
@@ -118,6 +119,8 @@ def _is_read(uses: Record, errors: Record, interval: int) -> bool:
         wrong = errors.memory[n]
         if page_use(uses, interval, wrong.where).reads[word_in_page(wrong.where)] & wrong.bits:
             return True
+        if wrong.where >= PARKED_AT and uses.intervals[interval].switches:
+            return True
     return uses.intervals[interval].opaque and errors.register_count + errors.memory_count > 0
 
 
@@ -186,3 +189,5 @@ def skip_to(cpu: Record, store: Record, errors: Record, checkpoint: int, latenes
         set_word(cpu, register.where, read_word(cpu, register.where) & ~register.bits | register.value & register.bits)
     cpu.thread.steps += lateness
     cpu.thread.ticked_at += lateness
+    if cpu.thread.turn.end != NEVER:
+        cpu.thread.turn.end += lateness

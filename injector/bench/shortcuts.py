@@ -8,6 +8,7 @@ from tracer.compiled import Record, compiled, inlined
 from tracer.machine.interventions import is_pending
 from tracer.machine.snapshots import store_at
 from tracer.machine.state import NEVER, NO_ADDRESS
+from tracer.machine.turns import next_turn, takes_turns_alike
 
 _WORTH_SKIPPING = 1024  # steps
 _ANCHOR_VISITS = 24
@@ -78,10 +79,11 @@ def _back_off(loop: Record, cpu: Record, checkpoint: int, lateness: int) -> None
 
 
 @inlined
-def _is_comparable(thread: Record, golden: Record) -> bool:
+def _is_comparable(cpu: Record, golden: Record) -> bool:
+    thread = cpu.thread
     same_checks = thread.strict == golden.strict and thread.null_segments == golden.null_segments
     same_place = thread.pc == golden.pc and thread.mode == golden.mode
-    return same_checks and same_place and thread.kernel.state == golden.kernel.state
+    return same_checks and same_place and thread.kernel.state == golden.kernel.state and takes_turns_alike(cpu, golden)
 
 
 @compiled
@@ -90,7 +92,7 @@ def probe_landmark(loop: Record, cpu: Record, end: Record) -> bool:
     store, uses, checkpoint = store_at(loop.store), uses_at(loop.uses), cpu.landmark_mark
     golden = store.checkpoints[checkpoint].thread
     lateness = cpu.thread.steps - golden.steps
-    if is_pending(cpu) or not _is_comparable(cpu.thread, golden):
+    if is_pending(cpu) or not _is_comparable(cpu, golden):
         _back_off(loop, cpu, checkpoint, lateness)
         return False
     later = _next_without_patch(loop, checkpoint)
@@ -120,7 +122,7 @@ def probe_landmark(loop: Record, cpu: Record, end: Record) -> bool:
 def set_anchor(loop: Record, cpu: Record) -> None:
     """Note the present state, and watch for a while whether it comes again."""
     thread, store = cpu.thread, store_at(loop.store)
-    if cpu.breakpoint != NO_ADDRESS or is_pending(cpu) or thread.kernel.alarm != NEVER:
+    if cpu.breakpoint != NO_ADDRESS or is_pending(cpu) or min(thread.kernel.alarm, next_turn(cpu)) != NEVER:
         drop_anchor(loop, cpu)
         return
     compare_registers(cpu, store, loop.errors, 0)

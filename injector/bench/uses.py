@@ -24,6 +24,7 @@ INTERVAL = layout(
     end="i8",
     opaque="?",  # it may depend on anything
     timed="?",  # it depends on the step count
+    switches="?",  # to another thread, which reads every register and any parked thread
     reads=("i8", REGISTER_WORDS),
     writes=("i8", REGISTER_WORDS),
 )
@@ -40,7 +41,7 @@ USES = layout(
 )
 uses_at = record_at(USES)
 
-KERNEL_READ, KERNEL_WRITE, KERNEL_REGISTER, KERNEL_OPAQUE, KERNEL_TIMED = range(5)
+KERNEL_READ, KERNEL_WRITE, KERNEL_REGISTER, KERNEL_OPAQUE, KERNEL_TIMED, KERNEL_SWITCH = range(6)
 KERNEL_USE = layout(step="i8", kind="i8", where="i8", size="i8")
 
 
@@ -89,6 +90,10 @@ def _use_by_kernel(uses: Record, use: Record) -> None:
     interval.timed |= use.kind == KERNEL_TIMED
     if use.kind == KERNEL_REGISTER:
         interval.reads[use.where] |= ~interval.writes[use.where]
+    elif use.kind == KERNEL_SWITCH:
+        interval.switches = True
+        for word in range(REGISTER_WORDS):
+            interval.reads[word] |= ~interval.writes[word]
     elif use.kind <= KERNEL_WRITE:
         _use_memory(uses, use.where, use.size, use.kind == KERNEL_READ, use.kind == KERNEL_WRITE)
 
@@ -143,9 +148,12 @@ class Uses:
         intervals = arrays["intervals"][:count]
         intervals["end"] = [*checkpoint_steps[1:], NEVER]
         intervals["reads"][:, golden.isa.control_words] = -1
+        last_steps = golden.trace.switches["step"] - 1  # a checkpoint comes after the switch for its step
         for chunk, code in golden.chunks():
             rows = [row for event in chunk.events for row in _kernel_uses(event, golden.isa.argument_words)]
-            kernel_uses = np.array(rows, KERNEL_USE)
+            first, end = np.searchsorted(last_steps, [chunk.first_step, chunk.first_step + len(chunk.instructions)])
+            rows += [(step, KERNEL_SWITCH, 0, 0) for step in last_steps[first:end].tolist()]
+            kernel_uses = np.array(sorted(rows, key=lambda row: row[0]), KERNEL_USE)
             _add_chunk(
                 self.address,
                 chunk.first_step,

@@ -42,6 +42,7 @@ class Abi(NamedTuple):
     renamed: dict[str, str]  # calls that do not mean here what their name means elsewhere
     pack_status: Callable[[Status], bytes]
     enter_handler: Callable[["Core", Pending, Action, int], None]  # the last is the mask to return to
+    set_local_storage: Callable[["Core", int], object]  # as `clone` does
     machine: bytes = b"x86_64"
     capabilities: int = 0x078BFBFD
     smallest_signal_stack: int = 0xD30

@@ -8,7 +8,7 @@ from tracer.guest import BadAddress, Guest
 from tracer.kernel.abi import Abi
 from tracer.kernel.errors import OutputLimit
 from tracer.kernel.host import Host
-from tracer.kernel.state import State
+from tracer.kernel.state import PID, State, Thread, Wait
 from tracer.process import Emission, Launch
 
 
@@ -25,6 +25,8 @@ class Core:
     echo: Callable[[str, bytes], None] | None
     emissions: tuple[Emission, ...] = ()
     opaque = False
+    thread = 0  # that has entered the kernel
+    resumed: Wait | None = None  # where it makes a call again
     most_bytes: int | None = None  # while a fault cuts a transfer short
 
     def update(self, **fields: Any) -> None:
@@ -38,6 +40,24 @@ class Core:
 
     def update_task(self, **fields: Any) -> None:
         self.update(task=self.state.task._replace(**fields))
+
+    def update_threads(self, **fields: Any) -> None:
+        self.update(threads=self.state.threads._replace(**fields))
+
+    def update_thread(self, number: int, **fields: Any) -> None:
+        members = self.state.threads.members
+        self.update_threads(members={**members, number: members[number]._replace(**fields)})
+
+    def update_me(self, **fields: Any) -> None:
+        self.update_thread(self.thread, **fields)
+
+    @property
+    def me(self) -> Thread:
+        return self.state.threads.members[self.thread]
+
+    def has_id(self, identity: int) -> bool:
+        """Whether a call that names this process or thread means one of ours."""
+        return identity in (0, PID) or identity - PID in self.state.threads.members
 
     def shortened(self, size: int) -> int:
         return size if self.most_bytes is None else min(size, self.most_bytes)

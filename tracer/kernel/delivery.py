@@ -40,10 +40,21 @@ FAULT_CODES = {
 }
 
 
-def next_pending(kernel: Core, mask: int) -> Pending | None:
-    """The signal in the mask that Linux would take first."""
-    candidates = [pending for pending in kernel.state.signals.pending if mask & bit(pending.signal)]
-    return min(candidates, key=lambda p: (not p.to_thread, p.signal not in SYNCHRONOUS, p.signal), default=None)
+def _is_for(kernel: Core, pending: Pending, thread: int) -> bool:
+    """Linux gives the process's signals to the first thread, if that takes them."""
+    if pending.thread is not None:
+        return pending.thread == thread
+    first = kernel.state.threads.members.get(0)
+    return thread == 0 or not (first and first.wakers & bit(pending.signal))
+
+
+def next_pending(kernel: Core, mask: int, thread: int | None = None) -> Pending | None:
+    """The signal in the mask that a thread would take first."""
+    thread = kernel.thread if thread is None else thread
+    candidates = [
+        one for one in kernel.state.signals.pending if mask & bit(one.signal) and _is_for(kernel, one, thread)
+    ]
+    return min(candidates, key=lambda p: (p.thread is None, p.signal not in SYNCHRONOUS, p.signal), default=None)
 
 
 def dequeue(kernel: Core, pending: Pending) -> None:
@@ -54,27 +65,24 @@ def dequeue(kernel: Core, pending: Pending) -> None:
 
 def next_noticed(kernel: Core) -> Pending | None:
     """The next signal that will have an effect. Ignored ones before it are dropped."""
-    while (pending := next_pending(kernel, ~kernel.state.signals.blocked)) and signals.is_ignored(
-        kernel, pending.signal
-    ):
+    while (pending := next_pending(kernel, ~kernel.me.blocked)) and signals.is_ignored(kernel, pending.signal):
         dequeue(kernel, pending)
     return pending
 
 
 def deliver(kernel: Core) -> None:
-    while not kernel.state.ending and (pending := next_noticed(kernel)):
+    """A thread that waits takes its signals when it makes its call again."""
+    while not (kernel.state.ending or kernel.me.wait) and (pending := next_noticed(kernel)):
         dequeue(kernel, pending)
         _take(kernel, pending)
-    mask = kernel.state.signals.suspended_mask
-    if mask is not None:
-        signals.update(kernel, blocked=mask, suspended_mask=None)
+    if signals.restore_mask(kernel):
         deliver(kernel)
 
 
 def force(kernel: Core, signal: int, cause: Cause, address: int | None) -> None:
     """A CPU exception, which cannot be blocked or ignored."""
     pending = Pending(signal, FAULT_CODES.get(cause, SI_KERNEL), cause, address, sender=(0, 0))
-    if kernel.state.caught >> signal & 1:
+    if kernel.state.caught >> signal & 1 and not kernel.me.blocked & bit(signal):
         _take(kernel, pending)
     else:
         _die(kernel, pending)
@@ -96,7 +104,7 @@ def _take(kernel: Core, pending: Pending) -> None:
 
 def _enter(kernel: Core, pending: Pending, action: Action) -> None:
     kernel.opaque = True
-    before = kernel.state.signals
+    before = kernel.me
     if action.flags & SA_RESETHAND:
         signals.set_action(kernel, pending.signal, action._replace(handler=SIG_DFL))
     try:
@@ -111,12 +119,12 @@ def _enter(kernel: Core, pending: Pending, action: Action) -> None:
         return
     blocked = before.blocked | action.mask | (0 if action.flags & SA_NODEFER else bit(pending.signal))
     stack = AlternateStack() if before.stack.flags & SS_AUTODISARM else before.stack
-    signals.update(kernel, blocked=blocked, suspended_mask=None, stack=stack)
+    signals.set_mask(kernel, blocked, suspended_mask=None, stack=stack)
 
 
 def frame_limits(kernel: Core, action: Action, red_zone: int) -> tuple[int, int]:
     """The lowest address that a frame may have, and the address that it goes below."""
-    stack = kernel.state.signals.stack
+    stack = kernel.me.stack
     pointer = kernel.guest.register(kernel.abi.stack_register)
     if action.flags & SA_ONSTACK and stack.size and not signals.is_on_stack(stack, pointer - red_zone):
         return stack.base + 1, kernel.truncated(stack.base + stack.size)
@@ -125,7 +133,7 @@ def frame_limits(kernel: Core, action: Action, red_zone: int) -> tuple[int, int]
 
 def saved_stack(kernel: Core) -> tuple[int, int, int]:
     """A frame's `uc_stack`."""
-    stack = kernel.state.signals.stack
+    stack = kernel.me.stack
     return stack.base, stack.flags | (0 if stack.size else signals.SS_DISABLE), stack.size
 
 

@@ -23,6 +23,8 @@ from tracer.kernel.state import (
     Space,
     State,
     Task,
+    Thread,
+    Threads,
     Time,
     without,
 )
@@ -61,11 +63,12 @@ def initial_state(launch: Launch) -> State:
         mappings=(),
         caught=0,
         alarm_step=None,
+        threads=Threads({0: Thread(os.fsencode(os.path.basename(launch.argv[0]))[:15])}),
         space=Space(),
         files=Files(descriptors, frozenset(), {}, nodes, {}, launch.directory),
         signals=Signals({}),
         time=Time({}),
-        task=Task(os.fsencode(os.path.basename(launch.argv[0]))[:15], {}),
+        task=Task({}),
     )
 
 

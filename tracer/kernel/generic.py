@@ -106,6 +106,7 @@ def generic_abi(isa: Isa) -> Abi:
         renamed={name: f"generic {name}" for name in ("sigreturn", "rt_sigreturn")} | narrow,
         pack_status=_pack_status if wide else _pack_status64,
         enter_handler=frames.enter_handler,
+        set_local_storage=set_tls,
         machine=linux.machine,
         capabilities=linux.capabilities,
         smallest_signal_stack=SIGINFO_SIZE + linux.frame.size + linux.frame.alignment,

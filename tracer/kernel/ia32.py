@@ -162,7 +162,7 @@ def _descriptor(base: int, limit: int, flags: int) -> bytes:
 @call("set_thread_area")
 def set_thread_area(kernel: Core, address: int) -> int:
     entry, base, limit, flags = kernel.unpack("iIII", address)
-    descriptor, areas = _descriptor(base, limit, flags), list(kernel.state.space.thread_areas)
+    descriptor, areas = _descriptor(base, limit, flags), list(kernel.me.areas)
     if entry == -1:
         if NO_DESCRIPTOR not in areas:
             raise Refused(ESRCH)
@@ -172,7 +172,7 @@ def set_thread_area(kernel: Core, address: int) -> int:
         raise Refused(EINVAL)
     areas[entry - FIRST_THREAD_AREA] = descriptor
     kernel.opaque = True
-    kernel.update_space(thread_areas=tuple(areas))
+    kernel.update_me(areas=tuple(areas))
     kernel.guest.set_descriptor(entry, descriptor)
     return 0
 
@@ -220,4 +220,5 @@ IA32 = Abi(
     | {"getrlimit": "old_getrlimit", "arch_prctl": "invalid"},
     pack_status=_pack_status,
     enter_handler=_enter_handler,
+    set_local_storage=set_thread_area,
 )

@@ -16,12 +16,12 @@ DEFAULT_PRIORITY = 20
 EXITS = [Ending(End.EXIT, status) for status in range(256)]
 
 
-@call("exit", "exit_group")
+@call("exit_group")
 def exit_group(kernel: Core, status: Int) -> None:
     kernel.state = ended(kernel.state, EXITS[status & 0xFF])
 
 
-@call("getpid", "gettid", "getpgrp", value=PID)
+@call("getpid", "getpgrp", value=PID)
 @call("getppid", value=PARENT_PID)
 @call("getuid", "geteuid", "getgid", "getegid", "getuid32", "geteuid32", "getgid32", "getegid32", value=USER)
 @call("sched_yield", "sync", "munlockall", value=0)
@@ -30,7 +30,6 @@ def constant(kernel: Core, *, value: int) -> int:
     return value
 
 
-@call("set_tid_address", value=PID)
 @call("setfsuid", "setfsgid", "setfsuid32", "setfsgid32", value=USER)
 @call("mlockall", value=0)
 def constant_of_one(kernel: Core, argument: int, *, value: int) -> int:
@@ -40,7 +39,7 @@ def constant_of_one(kernel: Core, argument: int, *, value: int) -> int:
 @call("getpgid", "getsid", value=PID)
 @call("sched_getscheduler", value=0)
 def about_process(kernel: Core, pid: Int, *, value: int = 0) -> int:
-    if pid not in (0, PID):
+    if not kernel.has_id(pid):
         raise Refused(ESRCH)
     return value
 
@@ -51,11 +50,6 @@ def setpgid(kernel: Core, pid: Int, group: Int) -> int:
         raise Refused(EINVAL)
     about_process(kernel, pid)
     return 0 if group in (0, PID) else -EPERM
-
-
-@call("set_robust_list")
-def set_robust_list(kernel: Core, head: int, size: int) -> int:
-    return 0 if size == 3 * kernel.abi.word else -EINVAL
 
 
 @call("getresuid32", "getresgid32", field="I")
@@ -167,9 +161,9 @@ def personality(kernel: Core, persona: Unsigned) -> int:
 @call("prctl")
 def prctl(kernel: Core, option: Int, argument: int) -> int:
     if option == PR_SET_NAME:
-        kernel.update_task(name=kernel.read_string(argument, TASK_NAME_SIZE - 1))
+        kernel.update_me(name=kernel.read_string(argument, TASK_NAME_SIZE - 1))
     elif option == PR_GET_NAME:
-        kernel.write(argument, kernel.state.task.name.ljust(TASK_NAME_SIZE, b"\0"))
+        kernel.write(argument, kernel.me.name.ljust(TASK_NAME_SIZE, b"\0"))
     elif option == PR_GET_DUMPABLE or (option == PR_CAPBSET_READ and argument <= LAST_CAPABILITY):
         return 1
     elif 0 < option <= LAST_PRCTL and option != PR_CAPBSET_READ:

@@ -18,12 +18,14 @@ from tracer.kernel import (
     refusals,
     shared,
     signals,
-    timers,
+    sleeping,
+    threads,
+    waiting,
 )
 from tracer.kernel.abi import Abi
 from tracer.kernel.core import Core
 from tracer.kernel.descriptors import initial_state
-from tracer.kernel.errors import EFAULT, EINTR, ERESTARTSYS, Blocked, OutputLimit, Refused, Unsupported
+from tracer.kernel.errors import EFAULT, EINTR, ERESTARTNOINTR, ERESTARTSYS, Blocked, OutputLimit, Refused, Unsupported
 from tracer.kernel.failures import Failure, failing
 from tracer.kernel.generic import generic_abi
 from tracer.kernel.host import Host
@@ -37,7 +39,7 @@ _X86_ABIS = {abi.isa: abi for abi in (IA32, X86_64)}
 LARGEST_INT = (1 << 31) - 1
 THUMB_CALL_SIZE = 2
 NO_CALL = "not implemented"
-REGISTERED_ON_IMPORT = (attributes, identity, listing, opening)  # the modules of calls that nothing else needs
+REGISTERED_ON_IMPORT = (attributes, identity, listing, opening, sleeping, threads)  # nothing else needs these
 
 
 class Call(NamedTuple):
@@ -93,6 +95,7 @@ class Kernel(Core):
         """Make a call, set its result, and deliver signals. The program counter is already past the instruction."""
         before = self.state
         self.emissions, self.opaque = (), False
+        self.resumed = waiting.resume(self, name) if before.threads.statuses else None
         entry = self._table.get(name)
         if failure:
             entry = failing(str(name), entry, failure)
@@ -108,7 +111,10 @@ class Kernel(Core):
                     break
             result = handler(self, *values)
         except Refused as refusal:
-            result = self._restart() if refusal.errno == ERESTARTSYS else -refusal.errno
+            result = self._restart(refusal.errno) if refusal.errno in (ERESTARTSYS, ERESTARTNOINTR) else -refusal.errno
+        except waiting.Waits as waits:
+            self.update_me(wait=waits.wait._replace(call=str(name)))
+            self._rewind()
         except BadAddress:
             result = -EFAULT
         except Unsupported as error:
@@ -131,13 +137,16 @@ class Kernel(Core):
         self._settle(before)
         return Call(signals.name_of(signal), (), None, (), self.opaque)
 
-    def tick(self) -> Call:
-        """The run has reached `state.alarm_step`."""
+    def tick(self, hastened: int | None = None) -> Call:
+        """The run has reached `state.alarm_step`, a signal awaits the thread, or another's wait is to end now."""
         before = self.state
-        self.opaque = False
-        timers.expire(self)
-        pending = delivery.next_noticed(self)
-        self._settle(before)
+        self.opaque, pending = False, None
+        if hastened is not None:
+            waiting.hasten(self, hastened)
+        else:
+            waiting.expire(self)
+            pending = None if self.me.wait else delivery.next_noticed(self)
+        self._settle(before, delivers=hastened is None)
         return Call(signals.name_of(pending.signal) if pending else "timer", (), None, (), self.opaque)
 
     def outputs(self) -> dict[str, bytes]:
@@ -147,20 +156,28 @@ class Kernel(Core):
         """
         return outputs(self)
 
-    def _restart(self) -> int | None:
+    def _restart(self, errno: int) -> int | None:
         pending = delivery.next_noticed(self)
-        if not pending or not signals.action_for(self, pending.signal).flags & signals.SA_RESTART:
+        if errno == ERESTARTSYS and not (
+            pending and signals.action_for(self, pending.signal).flags & signals.SA_RESTART
+        ):
             return -EINTR
-        # The result register still holds what it gave to the call.
-        size = THUMB_CALL_SIZE if self.guest.mode & THUMB else self.abi.call_size
-        self.guest.set_register("pc", self.guest.register("pc") - size)
+        self._rewind()
         return None
 
-    def _settle(self, before: State) -> None:
+    def _rewind(self) -> None:
+        """The result register still holds what it gave to the call."""
+        size = THUMB_CALL_SIZE if self.guest.mode & THUMB else self.abi.call_size
+        self.guest.set_register("pc", self.guest.register("pc") - size)
+
+    def _settle(self, before: State, delivers: bool = True) -> None:
         state = self.state
-        if state.signals is not before.signals:
+        may_take = state.signals.pending or state.threads is not before.threads
+        if delivers and may_take and self.thread in state.threads.members:
             delivery.deliver(self)
-            state = self.state
+        if self.state.threads.statuses and not self.state.ending:
+            waiting.settle(self, before)
+        state = self.state
         if state.ending:
             if state.space.shares_files:
                 shared.write_back(self, state.space.areas)

@@ -4,7 +4,6 @@ from tracer.kernel.calls import Int, Unsigned, call
 from tracer.kernel.core import Core
 from tracer.kernel.errors import EINVAL, EPERM, ESRCH, Refused, Unsupported
 from tracer.kernel.space import STACK_SIZE
-from tracer.kernel.state import PID
 
 CPU, FILE_SIZE, DATA, STACK, CORE, RESIDENT, PROCESSES, OPEN_FILES, LOCKED, ADDRESS_SPACE = range(10)
 FILE_LOCKS, PENDING_SIGNALS, MESSAGE_QUEUES, NICE, PRIORITY, REAL_TIME = range(10, 16)
@@ -63,7 +62,7 @@ def setrlimit(kernel: Core, resource: Unsigned, address: int) -> int:
 @call("prlimit64")
 def prlimit(kernel: Core, pid: Int, resource: Unsigned, new: int, old: int) -> int:
     wanted = kernel.unpack("QQ", new) if new else None
-    if pid not in (0, PID):
+    if not kernel.has_id(pid):
         raise Refused(ESRCH)
     before = _limits(kernel, resource)
     if wanted:

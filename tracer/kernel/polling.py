@@ -1,4 +1,4 @@
-"""poll and select. Nothing becomes ready during a wait, since nothing else runs."""
+"""poll and select."""
 
 from contextlib import suppress
 
@@ -10,9 +10,9 @@ from tracer.kernel.core import Core
 from tracer.kernel.descriptors import open_file
 from tracer.kernel.errors import EINTR, EINVAL, Refused
 from tracer.kernel.sleeping import suspend_mask
-from tracer.kernel.state import SECOND, Kind
+from tracer.kernel.state import SECOND, Kind, Wait
 from tracer.kernel.streams import POLLERR, POLLHUP, POLLIN, POLLOUT, readiness
-from tracer.kernel.timers import wait
+from tracer.kernel.waiting import wait
 
 POLLNVAL = 0x20
 POLLFD_SIZE, REVENTS = 8, 6
@@ -22,15 +22,13 @@ SMALLEST_TABLE = 64
 
 def _finish(kernel: Core, ready: int, duration: int | None, timeout: int = 0, form: TimeFormat = TIMESPEC) -> int:
     if not ready:
-        left = wait(kernel, duration)
+        left = wait(kernel, duration, on=Wait(on_files=True))
         if timeout and duration:
             with suppress(BadAddress):
                 form.write(kernel, timeout, left or 0)
         if left is not None:
             raise Refused(EINTR)
-    mask = kernel.state.signals.suspended_mask
-    if mask is not None:
-        signals.update(kernel, blocked=mask, suspended_mask=None)
+    signals.restore_mask(kernel)
     return ready
 
 

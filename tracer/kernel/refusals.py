@@ -13,11 +13,9 @@ from tracer.kernel.streams import NO_SOCKETS
 from tracer.kernel.tree import AT_FDCWD, find
 
 AF_UNIX, SOCKET_ADDRESS_SIZE = 1, 110
-CLONE_THREAD = 0x10000
 # libc tries these before it falls back on files, or gives up.
 OPTIONAL_SERVICES = ("/var/run/nscd/", "/run/nscd/", "/run/systemd/", "/dev/log")
 ONE_PROCESS = "a run has one process; record the program that does the work"
-ONE_THREAD = "a run has one thread; tell the program to use one"
 ADVICE = {"fork": ONE_PROCESS, "vfork": ONE_PROCESS, "execveat": ONE_PROCESS, "socketpair": NO_SOCKETS}
 
 # Never implemented, or removed; then those that every caller does without, since older kernels lack them.
@@ -44,11 +42,6 @@ def reason(name: str) -> str:
 @call("restart_syscall", errno=EINTR)
 def refuse(kernel: Core, *, errno: int) -> int:
     return -errno
-
-
-@call("clone")
-def clone(kernel: Core, flags: int) -> int:
-    raise Unsupported(f"clone: {ONE_THREAD if flags & CLONE_THREAD else ONE_PROCESS}")
 
 
 @call("execve")

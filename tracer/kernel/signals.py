@@ -48,14 +48,21 @@ def bit(signal: int) -> int:
 BLOCKABLE = ((1 << SIGRTMAX) - 1) & ~bit(SIGKILL) & ~bit(SIGSTOP)
 
 
-def update(kernel: Core, **fields: Any) -> None:
-    signals = kernel.state.signals._replace(**fields)
+def _note_caught(kernel: Core) -> None:
+    state = kernel.state
     caught = sum(
         1 << signal
-        for signal, action in signals.actions.items()
-        if signal < SIGRTMIN and action.handler > SIG_IGN and not signals.blocked & bit(signal)
+        for signal, action in state.signals.actions.items()
+        if signal < SIGRTMIN and action.handler > SIG_IGN
+        if not all(thread.blocked & bit(signal) for thread in state.threads.members.values())
     )
-    kernel.update(signals=signals, caught=caught)
+    if caught != state.caught:
+        kernel.update(caught=caught)
+
+
+def update(kernel: Core, **fields: Any) -> None:
+    kernel.update(signals=kernel.state.signals._replace(**fields))
+    _note_caught(kernel)
 
 
 def action_for(kernel: Core, signal: int) -> Action:
@@ -72,8 +79,22 @@ def set_action(kernel: Core, signal: int, action: Action) -> None:
     update(kernel, actions=without(actions, signal) if action == DEFAULT_ACTION else {**actions, signal: action})
 
 
-def set_mask(kernel: Core, mask: int) -> None:
-    update(kernel, blocked=mask & BLOCKABLE)
+def is_dropped(kernel: Core, signal: int) -> bool:
+    """Whether sending it does nothing."""
+    threads = kernel.state.threads.members.values()
+    return is_ignored(kernel, signal) and not any(thread.blocked & bit(signal) for thread in threads)
+
+
+def set_mask(kernel: Core, mask: int, **fields: Any) -> None:
+    kernel.update_me(blocked=mask & BLOCKABLE, **fields)
+    _note_caught(kernel)
+
+
+def restore_mask(kernel: Core) -> bool:
+    """Undo the change that a call such as sigsuspend has made, if there is one."""
+    if (mask := kernel.me.suspended_mask) is not None:
+        set_mask(kernel, mask, suspended_mask=None)
+    return mask is not None
 
 
 def read_mask(kernel: Core, address: int, size: int) -> int:
@@ -84,10 +105,10 @@ def read_mask(kernel: Core, address: int, size: int) -> int:
 
 def send(kernel: Core, new: Pending) -> None:
     signals = kernel.state.signals
-    if is_ignored(kernel, new.signal) and not signals.blocked & bit(new.signal):
+    if is_dropped(kernel, new.signal) or new.thread not in (None, *kernel.state.threads.members):
         return
     if new.signal < SIGRTMIN:
-        if any((old.signal, old.to_thread) == (new.signal, new.to_thread) for old in signals.pending):
+        if any((old.signal, old.thread) == (new.signal, new.thread) for old in signals.pending):
             return
     elif new.code != SI_TIMER and len(signals.pending) >= limits.limit(kernel, limits.PENDING_SIGNALS):
         raise Refused(EAGAIN)
@@ -125,7 +146,7 @@ def rt_sigaction(kernel: Core, signal: Int, new: int, old: int, mask_size: int) 
 def rt_sigprocmask(kernel: Core, how: Int, new: int, old: int, mask_size: int) -> int:
     if mask_size != MASK_SIZE:
         raise Refused(EINVAL)
-    before = kernel.state.signals.blocked
+    before = kernel.me.blocked
     if new:
         mask = read_mask(kernel, new, mask_size)
         results = {SIG_BLOCK: before | mask, SIG_UNBLOCK: before & ~mask, SIG_SETMASK: mask}
@@ -141,7 +162,7 @@ def rt_sigprocmask(kernel: Core, how: Int, new: int, old: int, mask_size: int) -
 def rt_sigpending(kernel: Core, address: int, mask_size: int) -> int:
     if mask_size > MASK_SIZE:
         raise Refused(EINVAL)
-    mask = sum({bit(pending.signal) for pending in kernel.state.signals.pending})
+    mask = sum({bit(one.signal) for one in kernel.state.signals.pending if one.thread in (None, kernel.thread)})
     kernel.write(address, mask.to_bytes(MASK_SIZE, "little")[:mask_size])
     return 0
 
@@ -157,7 +178,7 @@ def stack_fields(stack: AlternateStack, pointer: int) -> tuple[int, int, int]:
 
 
 def set_stack(kernel: Core, pointer: int, base: int, flags: int, size: int) -> None:
-    if is_on_stack(kernel.state.signals.stack, pointer):
+    if is_on_stack(kernel.me.stack, pointer):
         raise Refused(EPERM)
     use = flags & 0xFFFFFFFF & ~SS_AUTODISARM
     if use > SS_DISABLE:
@@ -166,14 +187,14 @@ def set_stack(kernel: Core, pointer: int, base: int, flags: int, size: int) -> N
         base = size = 0
     elif size < MINSIGSTKSZ:
         raise Refused(ENOMEM)
-    update(kernel, stack=AlternateStack(base, size, flags & SS_AUTODISARM))
+    kernel.update_me(stack=AlternateStack(base, size, flags & SS_AUTODISARM))
 
 
 @call("sigaltstack")
 def sigaltstack(kernel: Core, new: int, old: int) -> int:
     kernel.opaque = True
     pointer = kernel.guest.register(kernel.abi.stack_register)
-    before = stack_fields(kernel.state.signals.stack, pointer)
+    before = stack_fields(kernel.me.stack, pointer)
     if new:
         set_stack(kernel, pointer, *kernel.unpack("LLL", new))
     if old:
@@ -195,19 +216,20 @@ def _send_to(kernel: Core, pid: int, pending: Pending) -> int:
 
 @call("kill")
 def kill(kernel: Core, pid: Int, signal: Int) -> int:
-    return _send_to(kernel, PID if pid in (0, -PID) else pid, Pending(signal, SI_USER))
+    return _send_to(kernel, PID if pid == -PID or kernel.has_id(pid) else pid, Pending(signal, SI_USER))
 
 
 @call("tkill")
 def tkill(kernel: Core, thread: Int, signal: Int) -> int:
-    return tgkill(kernel, thread, thread, signal)
+    return tgkill(kernel, PARENT_PID if thread == PARENT_PID else PID, thread, signal)
 
 
 @call("tgkill")
 def tgkill(kernel: Core, pid: Int, thread: Int, signal: Int) -> int:
     if pid <= 0 or thread <= 0:
         raise Refused(EINVAL)
-    return _send_to(kernel, pid if pid == thread else 0, Pending(signal, SI_TKILL, to_thread=True))
+    exists = kernel.has_id(thread) if pid == PID else pid == thread
+    return _send_to(kernel, pid if exists else 0, Pending(signal, SI_TKILL, thread=thread - PID))
 
 
 @call("rt_sigqueueinfo")

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from tracer.kernel.contents import Contents
-from tracer.process import Cause, Ending, Mapping
+from tracer.process import Cause, Ending, Mapping, ThreadStatus
 
 PID, PARENT_PID, USER = 1000, 1, 1000
 SECOND = 10**9
@@ -78,7 +78,6 @@ class Space(NamedTuple):
     heap_start: int = 0
     vdso: int = 0
     read_implies_execute: bool = False
-    thread_areas: tuple[bytes, ...] = (bytes(8),) * 3  # IA-32's segment descriptors
     shares_files: bool = False  # it has made a shared mapping of a file, so reads and writes must look for one
 
 
@@ -98,7 +97,7 @@ class Pending(NamedTuple):
     address: int | None = None  # of a fault
     sender: tuple[int, int] = (PID, USER)  # or a timer's id and overrun
     value: int = 0
-    to_thread: bool = False  # Linux queues these apart, and delivers them first
+    thread: int | None = None  # where it is for one. Linux queues these apart, and delivers them first
 
 
 class AlternateStack(NamedTuple):
@@ -108,13 +107,55 @@ class AlternateStack(NamedTuple):
 
 
 class Signals(NamedTuple):
+    actions: dict[int, Action]
+    pending: tuple[Pending, ...] = ()
+
+
+ANY_BIT = 0xFFFFFFFF
+
+
+class Wait(NamedTuple):
+    """A system call that waits while other threads run."""
+
+    call: str = ""
+    deadline: int | None = None  # as a timer's
+    wakers: int = 0  # the signals that end it
+    futex: int | None = None
+    bits: int = ANY_BIT
+    on_files: bool = False
+    done: int = 0  # bytes that it has written
+    due: bool = False  # it may be over
+    woken: bool = False  # through its futex
+
+
+class Thread(NamedTuple):
     """In a mask, bit 0 is signal 1."""
 
-    actions: dict[int, Action]
+    name: bytes
+    slot: int = 0
+    wait: Wait | None = None
     blocked: int = 0
-    pending: tuple[Pending, ...] = ()
     stack: AlternateStack = AlternateStack()
     suspended_mask: int | None = None  # to put back after a call such as sigsuspend
+    cleared_id: int = 0  # the address of a word that its exit clears
+    robust_list: int = 0
+    areas: tuple[bytes, ...] = (bytes(8),) * 3  # IA-32's segment descriptors
+
+    @property
+    def wakers(self) -> int:
+        """The signals that it would take now."""
+        return self.wait.wakers if self.wait else ~self.blocked
+
+
+class Threads(NamedTuple):
+    members: dict[int, Thread]  # the live ones, in the order of their numbers
+    made: int = 1
+    queue: tuple[int, ...] = ()  # those that wait on a futex, the longest first
+    statuses: tuple[ThreadStatus, ...] = ()  # of the members, once a second thread has been made
+
+    def deadlines(self) -> dict[int, int]:
+        waits = ((number, thread.wait) for number, thread in self.members.items())
+        return {number: wait.deadline for number, wait in waits if wait and wait.deadline is not None and not wait.due}
 
 
 class Timer(NamedTuple):
@@ -125,6 +166,7 @@ class Timer(NamedTuple):
     deadline: int | None = None  # in nanoseconds from the start of the run
     interval: int = 0
     overrun: int = 0
+    thread: int | None = None  # that its signal is for
 
 
 class Time(NamedTuple):
@@ -134,7 +176,6 @@ class Time(NamedTuple):
 
 
 class Task(NamedTuple):
-    name: bytes
     limits: dict[int, tuple[int, int]]  # those that the guest changed
     draws: int = 0  # of random bytes
     errno: int = 0  # semihosting's last
@@ -150,8 +191,9 @@ class State(NamedTuple):
     brk: int
     mapped: int  # bytes counted against the memory limit
     mappings: tuple[Mapping, ...]
-    caught: int  # bit n: a CPU exception with signal n would enter a handler
+    caught: int  # bit n: a CPU exception with signal n may enter a handler
     alarm_step: int | None
+    threads: Threads
     space: Space
     files: Files
     signals: Signals

@@ -9,8 +9,8 @@ from tracer.kernel.entropy import draw
 from tracer.kernel.errors import EAGAIN, EFAULT, EISDIR, ENOSPC, EPIPE, ERESTARTSYS, Refused, Unsupported
 from tracer.kernel.nodes import set_contents
 from tracer.kernel.signals import SI_USER, SIGPIPE, send
-from tracer.kernel.state import Kind, OpenFile, Pending
-from tracer.kernel.timers import wait
+from tracer.kernel.state import Kind, OpenFile, Pending, Wait
+from tracer.kernel.waiting import wait
 from tracer.process import PAGE, READ, WRITE
 
 Buffer = tuple[int, int]  # address and size
@@ -65,7 +65,13 @@ def write(kernel: Core, file: OpenFile, buffers: Sequence[Buffer]) -> int:
     if not wanted or file.node in ("/dev/null", "/dev/zero"):
         return wanted
     if file.kind == Kind.PIPE:
-        return _put(kernel, file, parts, room, wanted)
+        done = kernel.resumed.done if kernel.resumed else 0
+        try:
+            return done + _put(kernel, file, _after(parts, done), room - done, wanted - done, done)
+        except Refused:
+            if done:
+                return done
+            raise
     if not room:
         raise Refused(EFAULT)
     return room
@@ -76,12 +82,21 @@ def _has_end(kernel: Core, pipe: OpenFile, access: tuple[int, int]) -> bool:
     return any(file.node == pipe.node and file.kind == Kind.PIPE and file.flags & O_ACCMODE in access for file in files)
 
 
-def _block(kernel: Core, file: OpenFile) -> Refused:
-    """Nothing else can use the pipe, so only a signal ends the wait."""
+def _block(kernel: Core, file: OpenFile, done: int = 0) -> Refused:
+    """Returns only where a signal ends the wait, or there is none."""
     if file.flags & O_NONBLOCK:
         return Refused(EAGAIN)
-    wait(kernel, None)
+    wait(kernel, None, on=Wait(on_files=True, done=done))
     return Refused(ERESTARTSYS)
+
+
+def _after(parts: Sequence[Buffer], done: int) -> list[Buffer]:
+    left = []
+    for address, size in parts:
+        skipped = min(size, done)
+        left.append((address + skipped, size - skipped))
+        done -= skipped
+    return left
 
 
 def _take(kernel: Core, file: OpenFile, room: int, wanted: int) -> bytes:
@@ -96,14 +111,14 @@ def _take(kernel: Core, file: OpenFile, room: int, wanted: int) -> bytes:
     return queued[:room]
 
 
-def _put(kernel: Core, file: OpenFile, parts: Sequence[Buffer], readable: int, wanted: int) -> int:
+def _put(kernel: Core, file: OpenFile, parts: Sequence[Buffer], readable: int, wanted: int, done: int) -> int:
     if not _has_end(kernel, file, READABLE):
-        send(kernel, Pending(SIGPIPE, SI_USER, to_thread=True))
+        send(kernel, Pending(SIGPIPE, SI_USER, thread=kernel.thread))
         raise Refused(EPIPE)
     queued = kernel.state.contents[file.node]
     free = PIPE_SIZE - queued.size
     if not free or free < wanted <= PAGE:
-        raise _block(kernel, file)
+        raise _block(kernel, file, done)
     if readable < wanted:  # each page goes whole or not at all, after the odd bytes that fit the last one
         odd = wanted % PAGE if 0 < queued.size % PAGE <= PAGE - wanted % PAGE else 0
         readable -= (readable - odd) % PAGE
@@ -114,7 +129,7 @@ def _put(kernel: Core, file: OpenFile, parts: Sequence[Buffer], readable: int, w
         data += kernel.read(address, min(length, size - len(data)))
     set_contents(kernel, file.node, queued.appended(data), size)
     if size < readable:
-        _block(kernel, file)
+        _block(kernel, file, done + size)
     return size
 
 

@@ -1,4 +1,4 @@
-"""Timers, and waiting for them. A wait takes no steps: it moves the clock on."""
+"""Timers."""
 
 import struct
 
@@ -6,9 +6,8 @@ from tracer.kernel import limits, signals
 from tracer.kernel.calls import Int, Unsigned, call
 from tracer.kernel.clock import LONGEST, MICROSECOND, TIMESPEC, TIMESPEC64, TIMEVAL, TimeFormat, clock_named, elapsed
 from tracer.kernel.core import Core
-from tracer.kernel.delivery import next_noticed, next_pending
-from tracer.kernel.errors import EAGAIN, EINVAL, Blocked, Refused
-from tracer.kernel.signals import SI_KERNEL, SI_TIMER, SIGALRM, SIGPROF, SIGRTMAX, SIGVTALRM, bit
+from tracer.kernel.errors import EAGAIN, EINVAL, Refused
+from tracer.kernel.signals import SI_KERNEL, SI_TIMER, SIGALRM, SIGPROF, SIGRTMAX, SIGVTALRM
 from tracer.kernel.state import PID, SECOND, Pending, Timer, without
 
 INTERVAL_TIMERS = (Timer(SIGALRM, True), Timer(SIGVTALRM, False), Timer(SIGPROF, False))
@@ -16,18 +15,27 @@ ITIMER_REAL = 0
 SIGEV_SIGNAL, SIGEV_NONE, SIGEV_THREAD, SIGEV_THREAD_ID = 0, 1, 2, 4
 TIMER_ABSTIME = 1
 MOST_OVERRUNS = (1 << 31) - 1
-FOR_EVER = 60 * 365 * 86400 * SECOND  # a longer wait is taken to be endless
 
 
-def _update(kernel: Core, timers: dict[int, Timer], slept: int = 0) -> None:
+def set_alarm(kernel: Core) -> None:
+    """Name the step at which a timer expires next, or a wait ends."""
     time = kernel.state.time
-    time = time._replace(timers=timers, slept=time.slept + slept)
-    steps = [
+    steps = [deadline - time.slept for deadline in kernel.state.threads.deadlines().values()] + [
         timer.deadline - (time.slept if timer.counts_sleep else 0)
-        for timer in timers.values()
+        for timer in time.timers.values()
         if timer.deadline is not None
     ]
-    kernel.update(time=time, alarm_step=max(0, min(*steps, LONGEST)) if steps else None)
+    kernel.update(alarm_step=max(0, min(*steps, LONGEST)) if steps else None)
+
+
+def sleep(kernel: Core, duration: int) -> None:
+    kernel.update(time=kernel.state.time._replace(slept=kernel.state.time.slept + duration))
+    set_alarm(kernel)
+
+
+def _update(kernel: Core, timers: dict[int, Timer]) -> None:
+    kernel.update(time=kernel.state.time._replace(timers=timers))
+    set_alarm(kernel)
 
 
 def _store(kernel: Core, key: int, timer: Timer) -> None:
@@ -55,34 +63,10 @@ def _notify(kernel: Core, key: int, timer: Timer, periods: int) -> int:
     overrun = min(periods - 1 if others == queue else timer.overrun + periods, MOST_OVERRUNS)
     if timer.signal:
         signals.update(kernel, pending=others)
-        signals.send(kernel, Pending(timer.signal, SI_TIMER, sender=(key, overrun), value=timer.value))
+        signals.send(
+            kernel, Pending(timer.signal, SI_TIMER, sender=(key, overrun), value=timer.value, thread=timer.thread)
+        )
     return overrun
-
-
-def wait(kernel: Core, duration: int | None, awaited: int = 0) -> int | None:
-    """Wait for the time to pass (None), or for a signal to be noticed or one of `awaited` to come (the time left)."""
-    if next_noticed(kernel) or next_pending(kernel, awaited):
-        return duration or 0
-    timers = kernel.state.time.timers
-    alarms = [
-        max(0, timer.deadline - elapsed(kernel))
-        for timer in timers.values()
-        if timer.deadline is not None and timer.counts_sleep and _wakes(kernel, timer.signal, awaited)
-    ]
-    passed = min([*alarms, LONGEST if duration is None else duration])
-    if passed > FOR_EVER:
-        raise Blocked
-    _update(kernel, timers, passed)
-    expire(kernel)
-    return None if passed == duration else (duration or passed) - passed
-
-
-def _wakes(kernel: Core, signal: int, awaited: int) -> bool:
-    if not signal:
-        return False
-    if kernel.state.signals.blocked & bit(signal):
-        return bool(awaited & bit(signal))
-    return not signals.is_ignored(kernel, signal)
 
 
 def _left(kernel: Core, timer: Timer, least: int) -> int:
@@ -143,14 +127,16 @@ def timer_create(kernel: Core, clock_number: Int, event: int, result: int) -> in
     if notify == SIGEV_NONE:
         signal = 0
     elif not 1 <= signal <= SIGRTMAX or (
-        notify not in (SIGEV_SIGNAL, SIGEV_THREAD) and (notify, thread) != (SIGEV_THREAD_ID, PID)
+        notify not in (SIGEV_SIGNAL, SIGEV_THREAD)
+        and not (notify == SIGEV_THREAD_ID and thread and kernel.has_id(thread))
     ):
         raise Refused(EINVAL)
     if len(time.timers) >= limits.limit(kernel, limits.PENDING_SIGNALS):
         raise Refused(EAGAIN)
     kernel.pack("i", result, key)
+    target = thread - PID if notify == SIGEV_THREAD_ID else None
     kernel.update(time=time._replace(timers_made=key + 1))
-    _store(kernel, key, Timer(signal, clock.counts_sleep, clock.origin, value))
+    _store(kernel, key, Timer(signal, clock.counts_sleep, clock.origin, value, thread=target))
     return 0
 
 

@@ -27,9 +27,13 @@ LINKS = {
 }
 
 
+def _name(kernel: Core) -> str:
+    return os.fsdecode(next(iter(kernel.state.threads.members.values())).name)
+
+
 def _status(kernel: Core) -> str:
     fields = {
-        "Name": os.fsdecode(kernel.state.task.name),
+        "Name": _name(kernel),
         "State": "R (running)",
         "Tgid": PID,
         "Pid": PID,
@@ -38,7 +42,7 @@ def _status(kernel: Core) -> str:
         "Uid": "\t".join([str(USER)] * 4),
         "Gid": "\t".join([str(USER)] * 4),
         "VmSize": f"{kernel.state.mapped >> 10:8} kB",
-        "Threads": 1,
+        "Threads": len(kernel.state.threads.members),
     }
     return "".join(f"{name}:\t{value}\n" for name, value in fields.items())
 
@@ -47,7 +51,7 @@ TEXTS: dict[str, str | Callable[[Core], str]] = {
     f"{SELF}/maps": lambda kernel: format_maps(kernel.state.mappings, kernel.abi.word),
     f"{SELF}/cmdline": lambda kernel: "".join(word + "\0" for word in kernel.launch.argv),
     f"{SELF}/environ": lambda kernel: "".join(word + "\0" for word in kernel.launch.environment),
-    f"{SELF}/comm": lambda kernel: os.fsdecode(kernel.state.task.name) + "\n",
+    f"{SELF}/comm": lambda kernel: _name(kernel) + "\n",
     f"{SELF}/status": _status,
     f"{SELF}/mounts": "/dev/root / ext4 rw 0 0\nproc /proc proc rw 0 0\nsysfs /sys sysfs rw 0 0\n",
     "/proc/filesystems": "nodev\tsysfs\nnodev\tproc\n\text4\n",

@@ -22,7 +22,8 @@ UC_STRICT_SS = 6
 USER_CODE = 0x33
 RED_ZONE = 128
 VECTORS = 16
-ARCH_SET = {0x1001: "gs_base", 0x1002: "fs_base"}
+ARCH_SET_FS = 0x1002
+ARCH_SET = {0x1001: "gs_base", ARCH_SET_FS: "fs_base"}
 ARCH_GET = {0x1004: "gs_base", 0x1003: "fs_base"}
 
 
@@ -102,10 +103,12 @@ X86_64 = Abi(
     old_programs_execute_data=False,
     implied_open_flags=O_LARGEFILE,
     renamed={
+        "clone": "x86-64 clone",
         "rt_sigreturn": "x86-64 rt_sigreturn",
         "set_thread_area": "not implemented",
         "get_thread_area": "not implemented",
     },
     pack_status=_pack_status,
     enter_handler=_enter_handler,
+    set_local_storage=lambda kernel, address: arch_prctl(kernel, ARCH_SET_FS, address),
 )

@@ -60,7 +60,7 @@ class Emulators:
         cpu.decoded_count = cpu.linked_count = NOT_DECODED + 1
         cpu.decoded[NOT_DECODED].address = cpu.breakpoint = cpu.tick_address = cpu.thread.last_pc = NO_ADDRESS
         cpu.decoded[NOT_DECODED].entry = -1
-        cpu.until = cpu.poll = cpu.landmark_limit = cpu.thread.kernel.alarm = NEVER
+        cpu.until = cpu.poll = cpu.landmark_limit = cpu.thread.kernel.alarm = cpu.thread.turn.end = NEVER
         self._engines = [self._new_engine(isa), self._new_engine(isa)]
         cpu.engines[:] = [engine._uch.value for engine in self._engines]
         for engine in self._engines:  # a Cortex-M's context holds pointers, which the engine that has it last frees

@@ -50,7 +50,7 @@ def _control(kind: int, arguments: int) -> int:
 REMOVE_TRANSLATIONS = _control(uc.UC_CTL_TB_REMOVE_CACHE, 2)
 FLUSH_TRANSLATIONS = _control(uc.UC_CTL_TB_FLUSH, 0)
 FLUSH_TLB = _control(uc.UC_CTL_TLB_FLUSH, 0)
-_NOTHING_RESERVED = -1
+NOTHING_RESERVED = -1
 _DATA_SEGMENTS = ((SEGMENTS["ds"], DS), (SEGMENTS["es"], ES), (SEGMENTS["fs"], FS), (SEGMENTS["gs"], GS))
 
 
@@ -164,7 +164,7 @@ def restore_context(cpu: Record, context: int, outside: int) -> None:
 def monitor_word(cpu: Record, context: int, n: int) -> int:
     """Of a context's exclusive monitor, or reservation. Once that is clear, what it had loaded no longer counts."""
     start = context + cpu.monitor_offset
-    return _NOTHING_RESERVED if load_word(start) == _NOTHING_RESERVED else load_word(start + 8 * n)
+    return NOTHING_RESERVED if load_word(start) == NOTHING_RESERVED else load_word(start + 8 * n)
 
 
 @compiled

@@ -30,10 +30,14 @@ class KernelEntries:
         self._learned: KnownCalls | None = None
         self._calls = system_calls(kernel.launch.isa)
         self._first_illegal = next((n for n, name in self._calls.items() if name == ILLEGAL_CALL), CALL_NUMBER)
+        self._cpu.yield_number = next((n for n, name in self._calls.items() if name == "sched_yield"), -1)
         self._call_values = memoryview(self._cpu.call.values).cast("B").cast("Q")
 
     def alarm(self) -> None:
         self.enter(self._kernel.tick)
+
+    def hasten(self) -> None:
+        self.enter(self._kernel.tick, self._cpu.subject)
 
     def fault(self, signal: int, cause: Cause, address: int | None) -> None:
         self.enter(self._kernel.fault, signal, cause, address)
@@ -41,12 +45,12 @@ class KernelEntries:
     def note_clock(self) -> None:
         """The last step has read it."""
         if self.recording:
-            event = KernelEvent(self._thread.steps - 1, "clock", timed=True)
+            event = KernelEvent(self._thread.steps - 1, "clock", timed=True, thread=self._thread.turn.thread)
             self.recording.add_event(event, self._states.current.state.mappings)
 
     def enter(self, entry: Callable[..., Call], *arguments: Any) -> Call:
         before = self._states.current
-        self._kernel.state = before.state
+        self._kernel.state, self._kernel.thread = before.state, self._thread.turn.thread
         effects = self._processor.effects = Effects() if self.recording or self._learned else None
         self._plant = before.plant
         call = entry(*arguments)
@@ -55,6 +59,7 @@ class KernelEntries:
             event = KernelEvent(
                 self._thread.steps - 1, call.name, call.arguments, call.result, tuple(effects.reads),
                 tuple(effects.writes), call.emissions, None, call.opaque or effects.opaque, effects.timed,
+                self._kernel.thread,
             )  # fmt: skip
             self.recording.add_event(event, self._kernel.state.mappings)
             if call.opaque:
@@ -66,12 +71,13 @@ class KernelEntries:
         """Between two steps, change registers, memory or the map as a debugger would. A recording gets an event."""
         settle_at(self._address)
         before = self._states.current
-        self._kernel.state = before.state
+        self._kernel.state, self._kernel.thread = before.state, self._thread.turn.thread
         effects = self._processor.effects = Effects() if self.recording else None
         yield
         self._states.adopt(before, before.plant)
         if self.recording and effects:
-            event = KernelEvent(self._thread.steps - 1, name, writes=tuple(effects.writes), opaque=True)
+            step, writes = self._thread.steps - 1, tuple(effects.writes)
+            event = KernelEvent(step, name, writes=writes, opaque=True, thread=self._kernel.thread)
             self.recording.add_event(event, self._kernel.state.mappings)
             self.recording.note_changed_registers()
 
@@ -104,9 +110,9 @@ class KernelEntries:
         if has_ended or not known.has_room(len(self._states.known), effects.reads + effects.writes):
             return
         self._states.remember()
-        if was_in >= 0 and call.result is not None and not (call.opaque or effects.opaque or effects.timed):
+        if was_in >= 0 and not (call.opaque or effects.opaque or effects.timed):
             values = (number, *call.arguments)
-            known.add(was_in, values, call.result, effects.reads, effects.writes, self._thread.kernel)
+            known.add(was_in, values, call.result, effects.reads, effects.writes, self._thread)
 
     @contextmanager
     def learning_calls(self) -> Iterator[None]:

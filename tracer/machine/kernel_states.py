@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from tracer.compiled import Array
 from tracer.kernel.kernel import Kernel
 from tracer.machine import state
 from tracer.machine.catalogue import Catalogue
 from tracer.machine.emulators import Emulators
 from tracer.machine.processor import Processor, Regions
 from tracer.machine.state import NEVER
-from tracer.process import EXECUTE, End, Ending, Mapping
+from tracer.process import EXECUTE, SLEEPING, End, Ending, Mapping
 
 
 class KernelState(NamedTuple):
@@ -17,6 +20,7 @@ class KernelState(NamedTuple):
     regions: Regions
     known: int  # the last of the known states that this run was in
     plant: Any = None  # the simulator's state
+    statuses: Array | None = None  # STATUS
 
 
 class KernelStates:
@@ -58,13 +62,23 @@ class KernelStates:
         view.caught, view.alarm = new.caught, NEVER if new.alarm_step is None else min(new.alarm_step, NEVER)
         if new.ending:
             self.end(new.ending)
+        statuses = before.statuses
+        if new.threads.statuses and new.threads.statuses != before.state.threads.statuses:
+            statuses, view.thread_count = np.array(list(new.threads.statuses), state.STATUS), len(new.threads.statuses)
+            view.runnable_count = sum(one.status < SLEEPING for one in new.threads.statuses)
         for known in self.known[before.known : before.known + 2]:
             if known.plant == plant and known.state == new:
-                view.state, view.regions = known.known, known.regions.address
+                self._show(known.known, known)
                 return
         regions = self._processor.regions if remapped else before.regions
-        view.state, view.regions = self._cpu.state_key, regions.address
-        self._states[view.state] = KernelState(new, regions, before.known, plant)
+        current = self._states[self._cpu.state_key] = KernelState(new, regions, before.known, plant, statuses)
+        self._show(self._cpu.state_key, current)
+
+    def _show(self, key: int, kept: KernelState) -> None:
+        view = self._thread.kernel
+        view.state, view.regions = key, kept.regions.address
+        if kept.statuses is not None:
+            view.statuses = kept.statuses.ctypes.data
 
     def _guard_new_code(self, mappings: Sequence[Mapping]) -> None:
         for mapping in mappings:

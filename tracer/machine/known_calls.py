@@ -13,10 +13,12 @@ from tracer.machine.state import KERNEL
 from tracer.process import PAGE, Transfer
 
 MOST_CALLS, _MOST_PIECES, _MOST_BYTES = 1024, 1 << 14, 1 << 24
+NO_RESULT = -(1 << 63)  # the thread has exited, or will make the call again
 _KERNEL_SIZE = KERNEL.itemsize
 
 PIECE = layout(address="i8", size="i8", data="i8")  # within one page; `data` is an offset into the bytes
 KNOWN_CALL = layout(
+    thread="i8",
     value_count="i8",
     values=("i8", 7),  # its number, and as many arguments as it takes
     result="i8",
@@ -37,6 +39,8 @@ _known_calls_at = record_at(KNOWN_CALLS)
 
 @compiled
 def _is_same(cpu: Record, known: Record, call: Record) -> bool:
+    if call.thread != cpu.thread.turn.thread:
+        return False
     if memcmp(address_of(call.values), address_of(cpu.call.values), 8 * call.value_count):
         return False
     for n in range(call.first_read, call.first_write):
@@ -99,12 +103,13 @@ class KnownCalls:
         return first
 
     def add(
-        self, state: int, values: Sequence[int], result: int, reads: Sequence[Transfer], writes: Sequence[Transfer],
-        kernel: ctypes.Structure,
+        self, state: int, values: Sequence[int], result: int | None, reads: Sequence[Transfer],
+        writes: Sequence[Transfer], thread: ctypes.Structure,
     ) -> None:  # fmt: skip
         self._calls += 1
         call = self._record.calls[self._calls]
-        call.value_count, call.values[: len(values)], call.result = len(values), values, result
-        ctypes.memmove(ctypes.byref(call.kernel), ctypes.byref(kernel), _KERNEL_SIZE)
+        call.value_count, call.values[: len(values)] = len(values), values
+        call.thread, call.result = thread.turn.thread, NO_RESULT if result is None else result
+        ctypes.memmove(ctypes.byref(call.kernel), ctypes.byref(thread.kernel), _KERNEL_SIZE)
         call.first_read, call.first_write, call.end = self._add_pieces(reads), self._add_pieces(writes), self._pieces
         call.next, self._record.first_in[state] = self._record.first_in[state], self._calls

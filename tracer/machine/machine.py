@@ -26,6 +26,7 @@ from tracer.machine.run import advance_at
 from tracer.machine.state import NEVER
 from tracer.plugins import Plugin
 from tracer.process import EXECUTE, Cause, End, Ending, Launch
+from tracer.schedule import Schedule
 from tracer.simulator import Simulation
 from tracer.system_calls import system_calls
 from tracer.trace.decode import PackedChunk
@@ -57,6 +58,7 @@ class Machine:
         self.isa = isa_named(launch.isa)
         self.emulators = Emulators(self.isa, limits.memory)
         self.cpu, self.thread, self.address = self.emulators.cpu, self.emulators.cpu.thread, self.emulators.address
+        self.set_schedule(launch.schedule)
         self.processor = Processor(self.isa, self.emulators)
         self.catalogue = Catalogue(self.isa, self.emulators, self.processor)
         self.kernel = (Board if launch.memory else Kernel)(
@@ -76,6 +78,7 @@ class Machine:
             state.CODE_CHANGED: self.requests.code_changed,
             state.SYSTEM_CALL: entries.system_call,
             state.ALARM: entries.alarm,
+            state.HASTEN: entries.hasten,
             state.TICK: entries.tick,
             state.CHUNK_FULL: self._end_chunk,
         }
@@ -101,6 +104,12 @@ class Machine:
         if self.recording:
             self.recording.finish()
         self._entries.recording = self.processor.effects = None
+
+    def set_schedule(self, schedule: Schedule) -> None:
+        """Up to the present step it must be the one that the run has followed."""
+        schedule.check()
+        self._switches, view = np.array([*schedule.switches, (NEVER, 0)], state.FORCED_SWITCH), self.cpu.schedule
+        view.seed, view.quantum, view.switches = schedule.seed, schedule.quantum, self._switches.ctypes.data
 
     def detect(self, detectors: dict[int, str]) -> None:
         """End the run where it reaches one of these addresses. Call before any of them has run."""

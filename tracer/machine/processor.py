@@ -1,6 +1,8 @@
 """The guest's registers and memory, as the kernel and emulated instructions see them from Python."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from tracer.isa.modes import THUMB
 from tracer.machine import x86
 from tracer.machine.emulators import Emulators
 from tracer.machine.pages import UNMAPPED, accessible, transfer, vacate
+from tracer.machine.parking import move_registers
 from tracer.machine.run import get_word_at, map_changed_at, set_word_at
 from tracer.machine.state import REGION, WITHHELD_SHIFT
 from tracer.machine.triggers import count_outside_write
@@ -179,6 +182,15 @@ class Processor:
         for name in ("ds", "es", "fs", "gs"):
             if (selector := self.register(name)) >> 3 == index:
                 self.set_register(name, selector if value else 0)
+
+    @contextmanager
+    def new_thread(self, slot: int) -> Iterator[None]:
+        move_registers(self._cpu, self._thread.turn.slot, True)
+        try:
+            yield
+            move_registers(self._cpu, slot, True)
+        finally:
+            move_registers(self._cpu, self._thread.turn.slot, False)
 
     def clock(self) -> int:
         if self.effects:

@@ -9,7 +9,7 @@ from tracer.machine.engine import read_registers, read_word
 from tracer.machine.pages import peek
 from tracer.machine.state import cpu_at
 from tracer.trace.columns import learn, locate, memory_slot, predict, put
-from tracer.trace.tables import BY_BARE_STEPS, MEMORY, REGISTER, REGISTER_WORDS
+from tracer.trace.tables import BY_BARE_STEPS, BY_SWITCH, MEMORY, REGISTER, REGISTER_WORDS
 from tracer.words import WORD
 
 CLOSED = FRESH = -1
@@ -85,6 +85,19 @@ def settle(cpu: Record) -> None:
     if cpu.recorder.on:
         close_step(cpu)
         catch_up(cpu)
+
+
+@compiled
+def note_switch(cpu: Record, thread: int, preempted: bool) -> None:
+    """Before the registers become another thread's."""
+    recorder = cpu.recorder
+    if recorder.on:
+        settle(cpu)
+        is_again = recorder.switch_count > 0 and recorder.switches[recorder.switch_count - 1].step == cpu.thread.steps
+        recorder.switch_count += not is_again
+        switch = recorder.switches[recorder.switch_count - 1]
+        switch.step, switch.thread, switch.preempted = cpu.thread.steps, thread, preempted
+        recorder.stale = BY_SWITCH
 
 
 @inlined

@@ -12,7 +12,7 @@ from tracer.machine.state import NEVER
 from tracer.process import EXECUTE, KernelEvent, Mapping
 from tracer.trace.decode import PackedChunk
 from tracer.trace.summary import Scope
-from tracer.trace.tables import BY_BARE_STEPS, BY_KERNEL
+from tracer.trace.tables import BY_BARE_STEPS, BY_KERNEL, Array
 
 
 class Recording:
@@ -32,6 +32,7 @@ class Recording:
         recorder.on, recorder.limited = True, scope != Scope()
         recorder.first_step, recorder.end_step = scope.first_step, NEVER if scope.end_step is None else scope.end_step
         recorder.open_entry, recorder.stale, recorder.change_count = CLOSED, BY_KERNEL, 0
+        recorder.switch_count, self._first_thread = 0, self._thread.turn.thread
         settle_at(emulators.address)
         self._start_chunk()
 
@@ -76,16 +77,26 @@ class Recording:
         start = ctypes.addressof(getattr(self._recorder, name))
         return ctypes.string_at(start, getattr(self._recorder.streams, name) - start)
 
+    def _take_switches(self) -> Array:
+        """One for the coming step is left for the next chunk."""
+        rows = self._arrays["switches"][: self._recorder.switch_count]
+        taken = rows[rows["step"] < self._thread.steps]
+        self._recorder.switch_count -= len(taken)
+        rows[: len(rows) - len(taken)] = rows[len(taken) :]
+        return taken
+
     def end_chunk(self) -> None:
         recorder = self._recorder
         chunk = PackedChunk(
             recorder.chunk_start, self._arrays["instructions"][: self._thread.steps - recorder.chunk_start].copy(),
             self._stream("lengths"), self._stream("differences"), self._registers,
             self._arrays["changes"][: recorder.change_count].copy(), np.array(self._faulted, np.int64), self._events,
-            self._first_mappings,
+            self._first_mappings, self._first_thread, self._take_switches(),
         )  # fmt: skip
         if recorder.stale == FRESH:
             recorder.stale = BY_BARE_STEPS  # were a lane ever missing, the registers would be right again from here
+        if len(chunk.switches):
+            self._first_thread = int(chunk.switches[-1]["thread"])
         self._start_chunk()
         self._sink(chunk)
 

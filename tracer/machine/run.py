@@ -20,6 +20,7 @@ from tracer.machine.stand_ins import enter_kernel
 from tracer.machine.state import BLOCK_SLOTS, FAST, MOST_DECODED, NEVER, RUNNING, STEPPING, cpu_at
 from tracer.machine.thumb import allow_exits, finish_run
 from tracer.machine.translation import note_bad_access, note_signal
+from tracer.machine.turns import is_signalled, next_turn, take_turns
 from tracer.machine.x87_stack import x87_take_back
 from tracer.process import EXECUTE
 from tracer.trace.columns import CHUNK_STEPS
@@ -150,13 +151,15 @@ def _what_is_due(cpu: Record) -> int:
     if cpu.ending.by != state.GOING:
         return state.ENDED
     act_after_step(cpu)
+    if cpu.thread.kernel.thread_count and take_turns(cpu) == state.HASTEN:
+        return state.HASTEN
     if cpu.thread.pc == cpu.tick_address and cpu.thread.ticked_at != steps:
         cpu.thread.ticked_at = steps
         settle(cpu)
         return state.TICK
     if steps >= cpu.until:
         return state.PAUSED
-    if steps >= cpu.thread.kernel.alarm:
+    if steps >= cpu.thread.kernel.alarm or is_signalled(cpu):
         settle(cpu)
         return state.ALARM
     if steps >= _chunk_end(cpu):
@@ -179,7 +182,7 @@ def advance(cpu: Record) -> int:
         if reason == RUNNING:
             if cpu.block_count > BLOCK_SLOTS // 4 or cpu.decoded_count > MOST_DECODED // 2:
                 forget_all_code(cpu)
-            cpu.pause = min(cpu.until, cpu.thread.kernel.alarm, _chunk_end(cpu), next_due(cpu))
+            cpu.pause = min(cpu.until, cpu.thread.kernel.alarm, _chunk_end(cpu), next_due(cpu), next_turn(cpu))
             reason = _emulate(cpu)
     return reason
 

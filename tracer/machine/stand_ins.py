@@ -5,11 +5,12 @@ from tracer.isa.x86.cpuid import LEAVES
 from tracer.isa.x86.registers import AX, BX, CX, DX, FLAGS, PF, R11, SF, STATUS_FLAGS, ZF
 from tracer.machine.engine import read_word, set_word
 from tracer.machine.hazards import locate_now
-from tracer.machine.intercepts import count_system_call
-from tracer.machine.known_calls import repeat_known_call
+from tracer.machine.intercepts import CALL_NUMBER, count_system_call
+from tracer.machine.known_calls import NO_RESULT, repeat_known_call
 from tracer.machine.pages import allows, peek
 from tracer.machine.state import NEVER
 from tracer.machine.translation import note_bad_access
+from tracer.machine.turns import yield_turn
 from tracer.process import PAGE, READ
 from tracer.trace.columns import sign_extend
 from tracer.trace.tables import MEMORY
@@ -54,15 +55,21 @@ def enter_kernel(cpu: Record) -> bool:
         value = read_word(cpu, call.words[n])
         repeats &= value == call.values[n]
         call.values[n] = value
+    instruction = cpu.thread.pc
     cpu.thread.pc += cpu.decoded[cpu.current].size
     if cpu.is_x86 and cpu.pointer_size == 8:
         set_word(cpu, CX, cpu.thread.pc)
         set_word(cpu, R11, read_word(cpu, FLAGS))
+    if call.values[0] & CALL_NUMBER == cpu.yield_number:
+        yield_turn(cpu)
     count_system_call(cpu)
     if call.errno or call.most_bytes != NEVER:
-        call.idle_until, call.result, repeats = -1, -call.errno, call.only_fails and not cpu.recorder.on
+        call.idle_until, call.result = -1, -call.errno
+        repeats = call.only_fails and not (cpu.recorder.on or cpu.thread.kernel.thread_count)  # it may end a wait
     elif not repeats:
         call.idle_until, repeats = -1, repeat_known_call(cpu)
-    if repeats:
+    if repeats and call.result == NO_RESULT:
+        cpu.thread.pc = instruction
+    elif repeats:
         set_word(cpu, cpu.result_word, call.result)
     return repeats

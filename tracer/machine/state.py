@@ -7,7 +7,7 @@ from tracer.compiled import layout, record_at
 from tracer.isa.hardware import MOST_KEPT_WORDS
 from tracer.process import PAGE
 from tracer.trace.columns import CHUNK_STEPS, REMEMBERED_ADDRESSES, STREAMS
-from tracer.trace.tables import CHANGE, INSTRUCTION, LANE, REGISTER_WORDS
+from tracer.trace.tables import CHANGE, INSTRUCTION, LANE, REGISTER_WORDS, SWITCH
 from tracer.words import WORD
 
 NEVER = 1 << 62  # as a step
@@ -37,11 +37,11 @@ FAST, STEPPING = 0, 1
 # Why `advance` returns.
 ENDED, PAUSED, POLLED, AT_LANDMARK, AT_BREAKPOINT = range(1, 6)
 # These ask for `Machine.serve`.
-DECODE, EMULATE, SYSTEM_CALL, SIGNAL, ALARM, BARRIER, CODE_CHANGED, CHUNK_FULL, TICK = range(6, 15)
+DECODE, EMULATE, SYSTEM_CALL, SIGNAL, ALARM, BARRIER, CODE_CHANGED, CHUNK_FULL, TICK, HASTEN = range(6, 16)
 FIRST_REQUEST = DECODE
 # These stop an emulator, and stay inside `advance`.
 RUNNING = 0
-RESUME, STEP_BLOCK, INSTRUMENT, RAISED, UNFETCHABLE, REFUSED = range(15, 21)
+RESUME, STEP_BLOCK, INSTRUMENT, RAISED, UNFETCHABLE, REFUSED = range(16, 22)
 
 # How a run ended.
 GOING, BY_SIGNAL, BY_KERNEL, BY_DETECTION, BY_UNMASKED_X87, BY_UNMASKED_SSE, BY_EXHAUSTION, BY_DEPTH = range(8)
@@ -132,11 +132,28 @@ KERNEL = layout(
     code_layout="i8",  # equal where the executable regions are
     caught="i8",
     alarm="i8",
+    statuses="i8",  # the host address of a STATUS array
+    thread_count="i8",  # 0 until a second thread has been made
+    runnable_count="i8",
+)
+
+# As in `tracer.process.ThreadStatus` and `tracer.schedule`.
+STATUS = layout(thread="i8", slot="i8", status="i8")
+EXITED = 4  # after the statuses of live threads
+FORCED_SWITCH = layout(step="i8", thread="i8")
+SCHEDULE = layout(seed="i8", quantum="i8", switches="i8")
+TURN = layout(
+    thread="i8",
+    slot="i8",
+    end="i8",  # NEVER while no other thread can run
+    count="i8",
+    forced="i8",  # how many of the schedule's switches are past
+    hastened_at="i8",  # the step for which the kernel was last asked to end a wait
 )
 
 FOLLOWS_X87, FOLLOWS_STACK = 1 << 32, 1 << 33
 
-# The part of a snapshot that the emulator's context leaves out.
+# The part of a snapshot that the emulator's context leaves out: the running thread's, and the whole run's.
 THREAD = layout(
     pc="i8",
     last_pc="i8",
@@ -150,6 +167,7 @@ THREAD = layout(
     x87_saved="i8",  # those that an image of the x87's state may lack, because the emulator wrote it
     kept=("i8", MOST_KEPT_WORDS),  # the registers that the emulator does not have, or does not tell
     kernel=KERNEL,
+    turn=TURN,
 )
 
 # One hit of a landmark that the caller wants to hear of.
@@ -275,6 +293,7 @@ RECORDER = layout(
     open_entry="i8",  # the step whose writes are yet to be recorded, or -1
     stale="i8",  # what has changed the registers behind the recorder's back, or -1
     change_count="i8",
+    switch_count="i8",
     streams=STREAMS,
     registers=("i8", REGISTER_WORDS),
     where=("i8", MOST_LANES_OF_ONE),
@@ -283,6 +302,7 @@ RECORDER = layout(
     instructions=("i4", CHUNK_STEPS),
     history=("i8", MOST_LANES),
     changes=(CHANGE, CHUNK_STEPS * REGISTER_WORDS),
+    switches=(SWITCH, CHUNK_STEPS + 1),
     lengths=("u1", _STREAM_VALUES),
     differences=("u1", _STREAM_VALUES * WORD),
 )
@@ -315,6 +335,8 @@ CPU = layout(
     outside_changes="i8",  # counts the kernel's changes of state, readings of the clock, and restores
     state_key="i8",  # under which Python keeps a kernel state that is not a known one
     ending=ENDING,
+    schedule=SCHEDULE,
+    yield_number="i8",  # of that system call, or -1
     # The instruction set.
     pointer_size="i8",
     pc_word="i8",

@@ -7,7 +7,7 @@ import numpy as np
 from tracer.compiled import Array, Record, entry, inlined
 from tracer.process import KernelEvent, Mapping
 from tracer.trace.columns import REMEMBERED_ADDRESSES, STREAMS, learn, locate, memory_slot, predict, take
-from tracer.trace.tables import CELL, MEMORY, REGISTER, Chunk, Code
+from tracer.trace.tables import CELL, MEMORY, NO_SWITCHES, REGISTER, Chunk, Code
 from tracer.words import WORD
 
 
@@ -24,6 +24,7 @@ class PackedChunk(NamedTuple):
     events: list[KernelEvent]
     mappings: tuple[Mapping, ...]
     thread: int = 0
+    switches: Array = NO_SWITCHES
 
 
 class CellBuffer:
@@ -53,7 +54,7 @@ def expand(packed: PackedChunk, code: Code, buffer: CellBuffer | None = None) ->
     )  # fmt: skip
     return Chunk(
         packed.first_step, packed.instructions, first_cells, cells, packed.registers, packed.changes, packed.faulted,
-        packed.events, packed.mappings, packed.thread,
+        packed.events, packed.mappings, packed.thread, packed.switches,
     )  # fmt: skip
 
 

@@ -24,14 +24,15 @@ from numpy.lib.format import descr_to_dtype
 
 from tracer.errors import BadInput
 from tracer.files import PathName, replacing
-from tracer.process import Cause, Emission, End, Ending, HostFile, KernelEvent, Launch, Mapping, Transfer
+from tracer.process import Cause, Emission, End, Ending, HostFile, KernelEvent, Launch, Mapping, Transfer, Waiter
+from tracer.schedule import Schedule, Switch
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.decode import PackedChunk, expand
 from tracer.trace.summary import Injected, Scope, Summary, Trial
-from tracer.trace.tables import CHANGE, INSTRUCTION, LANE, REGISTER_WORDS, Array, Chunk, Code
+from tracer.trace.tables import CHANGE, INSTRUCTION, LANE, NO_SWITCHES, REGISTER_WORDS, SWITCH, Array, Chunk, Code
 from tracer.words import WORD
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = msgpack.packb("fault-tracer trace")
 _TRAILER = struct.Struct("<QQ8s")  # where the index lies, and a mark that the file is whole
 _WHOLE = b"tracend\n"
@@ -96,12 +97,14 @@ def _pack_summary(summary: Summary) -> dict[str, Any]:
 
 
 def _unpack_summary(fields: dict[str, Any]) -> Summary:
-    ending, trial = fields["ending"], fields["trial"]
+    launch, ending, trial = fields["launch"], fields["ending"], fields["trial"]
+    schedule = Schedule(*launch.get("schedule", ()))
+    waiters = tuple(Waiter(*row) for row in ending.get("waiters", ()))
     return _named(
         Summary,
         fields,
-        launch=_named(Launch, fields["launch"]),
-        ending=_named(Ending, ending, kind=End(ending["kind"]), cause=Cause(ending["cause"])),
+        launch=_named(Launch, launch, schedule=schedule._replace(switches=tuple(map(Switch._make, schedule.switches)))),
+        ending=_named(Ending, ending, kind=End(ending["kind"]), cause=Cause(ending["cause"]), waiters=waiters),
         scope=_named(Scope, fields["scope"]),
         code_mappings=_mappings(fields["code_mappings"]),
         trial=trial and _named(Trial, trial, faults=tuple(_named(Injected, fault) for fault in trial["faults"])),
@@ -156,7 +159,9 @@ class TraceWriter:
             "changes": _pack_table(chunk.changes),
             "faulted": chunk.faulted.tolist(),
         }
-        del columns["instructions"]
+        del columns["instructions"], columns["switches"]
+        if len(chunk.switches):
+            columns["switches"] = _pack_table(chunk.switches)
         self._chunks.append((self._write(chunk.instructions.tobytes()), self._write(columns)))
 
 
@@ -229,6 +234,12 @@ class Trace:
         """What the run left behind: "stdout", "stderr", and each file that it wrote, by path."""
         return {name: self._read(extent) for name, extent in self._index["outputs"].items()}
 
+    @cached_property
+    def switches(self) -> Array:
+        """SWITCH, for each time that another thread takes over. Thread 0 starts."""
+        chunks = range(self.chunk_count if self.summary.threads > 1 else 0)
+        return np.concatenate([NO_SWITCHES, *(self.packed(chunk).switches for chunk in chunks)])
+
     @property
     def paths(self) -> list[str]:
         """The host paths that the run asked about."""
@@ -261,6 +272,7 @@ class Trace:
             faulted=np.array(columns["faulted"], np.int64),
             events=[_event(row) for row in columns["events"]],
             mappings=_mappings(columns["mappings"]),
+            switches=_unpack_table(columns["switches"], SWITCH) if "switches" in columns else NO_SWITCHES,
         )
 
     def chunk(self, chunk: int) -> Chunk:

@@ -44,3 +44,4 @@ class Summary(NamedTuple):
     scope: Scope
     trial: Trial | None  # None for a golden run
     simulator: str | None = None  # the identity of the plug-in that played its environment
+    threads: int = 1  # all that it ever had

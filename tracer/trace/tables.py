@@ -81,8 +81,9 @@ LANE = np.dtype(
 # A register's cell holds its whole word, and `where` is that word's index. For memory, `where` is the address.
 CELL = np.dtype([("before", "i8"), ("after", "i8"), ("where", "i8")])
 
-# What changed a value between two steps: the kernel, an injected fault, or steps whose operands were left out.
-BY_KERNEL, BY_FAULT, BY_BARE_STEPS = range(3)
+# What changed a value between two steps: the kernel, an injected fault, steps whose operands were left out, or a switch
+# to another thread, whose registers take the place of the last one's.
+BY_KERNEL, BY_FAULT, BY_BARE_STEPS, BY_SWITCH = range(4)
 
 CHANGE = np.dtype(
     [
@@ -97,6 +98,10 @@ CHANGE = np.dtype(
     align=True,
 )
 
+# A thread takes this step, and those that follow. The one before was `preempted` if it could have gone on.
+SWITCH = np.dtype([("step", "i8"), ("thread", "i8"), ("preempted", "?")], align=True)
+NO_SWITCHES = np.zeros(0, SWITCH)
+
 
 class Code(NamedTuple):
     """The instructions of one run. An address has several where its encoding changed. Some may never have run."""
@@ -107,7 +112,7 @@ class Code(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Consecutive steps of one thread. Every chunk but the last has the same length, in every trace."""
+    """Consecutive steps. Every chunk but the last has the same length, in every trace."""
 
     first_step: int
     instructions: Array  # int32 for each step: an index into Code.instructions
@@ -118,4 +123,5 @@ class Chunk(NamedTuple):
     faulted: Array  # int64: the steps that faulted, and so wrote nothing
     events: list[KernelEvent]
     mappings: tuple[Mapping, ...]  # before the first step
-    thread: int
+    thread: int  # whose `registers` those are
+    switches: Array = NO_SWITCHES  # SWITCH, in order

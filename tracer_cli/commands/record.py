@@ -4,6 +4,7 @@ from typing import BinaryIO
 import click
 
 from tracer.errors import BadInput
+from tracer.schedule import LARGEST_SETTING, USUAL_QUANTUM, Schedule
 from tracer_cli.criteria import plugin_from, simulator_option
 from tracer_cli.terminal import say, silence, some
 
@@ -53,12 +54,21 @@ def _step_range(text: str) -> tuple[int, int | None]:
 @click.option("--max-steps", type=click.IntRange(1, 1 << 60), metavar="N", help="Cut the run short after N steps.")
 @click.option("--function", "functions", multiple=True, metavar="NAME", help="Record operands only in this function.")
 @click.option("--steps", default=":", metavar="FIRST:END", help="Record operands only in these steps.")
+@click.option("--seed", type=click.IntRange(0, LARGEST_SETTING), default=0, help="For threads: seeds the scheduler.")
+@click.option(
+    "--quantum",
+    type=click.IntRange(1, LARGEST_SETTING),
+    default=USUAL_QUANTUM,
+    show_default=True,
+    metavar="STEPS",
+    help="For threads: the mean length of a turn.",
+)
 @simulator_option
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARG]...")
 def command(
     output: str, stdin: BinaryIO | None, env: tuple[str, ...], sysroot: str | None, max_steps: int | None,
     functions: tuple[str, ...], steps: str, simulator: str | None, cpu: str | None, memory: tuple[str, ...],
-    program: tuple[str, ...],
+    seed: int, quantum: int, program: tuple[str, ...],
 ) -> None:  # fmt: skip
     """Run a program without faults, and record every step."""
     environment, (first_step, end_step) = _environment(env), _step_range(steps)
@@ -71,10 +81,12 @@ def command(
     trace = record(
         output, program, stdin=stdin, environment=environment, sysroot=sysroot, cpu=cpu, memory=memory,
         max_steps=max_steps, scope=Scope(functions, first_step, end_step), echo=_echo,
-        simulator=plugin_from(simulator),
+        simulator=plugin_from(simulator), schedule=Schedule(seed, quantum),
     )  # fmt: skip
     summary, size = trace.summary, trace.path.stat().st_size
     say(f"Recorded {summary.steps:,} steps in {output} ({size:,} bytes): {ending_text(summary.ending)}")
+    if summary.threads > 1:
+        say(f"Threads: {summary.threads:,}. Switches: {len(trace.switches):,}, with --seed {seed} --quantum {quantum}")
     if summary.launch.memory:
         say(f"Board: {summary.launch.isa} with {' '.join(summary.launch.memory)}")
     if trace.copied_files:

@@ -1,16 +1,13 @@
 #include "show.h"
-#include <pthread.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 
 #define WHEN(name) if (!strcmp(argv[1], name))
 
 int main(int argc, char **argv) {
-    pthread_t thread;
     struct timespec now;
     long random;
     WHEN("fork") fork();
-    WHEN("thread") pthread_create(&thread, 0, (void *)getpid, 0);
     WHEN("exec") execl(argv[0], argv[0], "none", NULL);
     WHEN("socket") socket(AF_INET, SOCK_STREAM, 0);
     WHEN("open") return open(argv[2], O_RDONLY) < 0 ? errno : 0;
