@@ -18,6 +18,7 @@ from injector.results.compare import compare
 from injector.results.file import Results
 from injector.results.report import report
 from injector.results.sampled_graph import sampled_graph
+from injector.results.sites import sites_of
 from injector.signatures import Inquiry
 from propagate.outcome import FAILURES
 from tests.campaigns import rows_of
@@ -232,7 +233,9 @@ def test_weights_reach_every_report(tiny, tmp_path, tracer, capfd):
     first, second = (report([path], "operand").groups for path in paths)
     assert [one.counts for one in first] == [one.counts for one in second]
     [pair] = compare(plain, pruned).pairs
-    assert pair.whole.difference(FAILURES) == (0, 0, 0) and "only one has classes" in pair.caveats[0]
+    assert pair.whole.difference(FAILURES) == (0, 0, 0)
+    assert not [caveat for caveat in pair.caveats if "classes" in caveat]
+    assert len(pair.functions) > 1 and all(one.before.counts == one.after.counts for one in pair.functions.values())
     with closing(Results(pruned)) as results, closing(Results(plain)) as every:
         graphs = [campaign_graph(one, Inquiry(jobs=1)).whole for one in (results, every)]
         graphs += [sampled_graph(results.experiments[0], "mem", 10_000, Inquiry())]
@@ -243,10 +246,48 @@ def test_weights_reach_every_report(tiny, tmp_path, tracer, capfd):
         assert results.trial_count == len(rows) and results.row(len(rows)) == rows[-1]
     tracer("report", pruned, "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert f"{4 * tiny().summary.steps:,}" in page and "the code that next uses" in page
+    assert f"{4 * tiny().summary.steps:,}" in page and "the code that next uses" not in page
+    with closing(Results(pruned)) as results:  # as 0.2.0 wrote it
+        results.connection.executescript(
+            "DROP TABLE sites; DROP TABLE timeline; DELETE FROM settings WHERE name = 'timeline'"
+        )
+    assert "classes from 0.2.0" in compare(plain, pruned).pairs[0].caveats[0]
     for path, key, warns in [(pruned, "function", True), (pruned, "operand", False), (plain, "function", False)]:
         assert main.run(["report", str(path), "--by", key]) == 0
         assert ("the code that next uses" in capfd.readouterr().err) == warns
+
+
+def bits_of(path):
+    with closing(Results(path)) as results:
+        [sites] = sites_of(results.experiments[0]).values()
+    return {(site.address, bit.target.operand, bit.number): bit for site in sites for bit in site.bits}
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        {"model": "reg", "errors": ["bit=0", "bit=1"], "targets": ["rax", "rdx", "rdi", "rsp"]},
+        {"model": "reg", "errors": ["bit=1"], "targets": ["rax", "rdx", "rdi", "rbx", "_start"]},
+        {"model": "mem", "errors": ["bit=1,size=8"], "targets": ["[heap]", "[globals]"]},
+    ],
+)
+def test_members_of_a_class_count_where_they_strike(tiny, tmp_path, plan):
+    golden, paths = tiny(64, "-DEVENTFUL"), (tmp_path / "pruned.db", tmp_path / "plain.db")
+    plan = plan | {"criteria": dataclasses.replace(SHORT, detect_statuses=(1, 2, 3))}
+    rows_of(golden, paths[0], **plan)
+    every = rows_of(golden, paths[1], shortcuts=False, **plan)
+    by_line = {(one.group, o): n for one in report(paths[:1], "line").groups for o, n in one.counts.items()}
+    assert by_line == Counter((row.source or "(none)", row.outcome) for row in every)
+    for keys in ("function", "instruction", "bit,line,operand", "cause,function"):
+        pruned, plain = ({t.values: (t.counts, t.figures) for t in report([p], keys, 9).groups} for p in paths)
+        assert pruned == plain
+    assert plan["model"] == "mem" or any(figures.latency for _, figures in plain.values())
+    pruned, plain = map(bits_of, paths)
+    assert {key: bit.verdicts for key, bit in pruned.items()} == {key: bit.verdicts for key, bit in plain.items()}
+    for key, bit in plain.items():
+        assert set(pruned[key].sdc_faults) <= set(bit.sdc_faults) and bool(pruned[key].sdc_faults) == bool(
+            bit.sdc_faults
+        )
 
 
 def test_drawn_times_are_never_called_exact(tiny, tmp_path, capfd):

@@ -14,11 +14,12 @@ from injector.campaign.plan import Plan
 from injector.campaign.sampling import sample_size_for, shuffled
 from injector.campaign.schedule import run_shards
 from injector.campaign.workers import DaskWorkers, Job, LocalWorkers, Workers
-from injector.results.coverage import Coverage, coverage_of, stretches_of
+from injector.results.coverage import coverage_of, stretches_of
 from injector.results.file import EXPERIMENT_SPAN, Results
 from injector.results.profile import Profile, profile_of
-from injector.results.writer import ResultsWriter, continuing
-from injector.spaces.base import Shard
+from injector.results.timeline import PackedTimeline, packed_steps
+from injector.results.writer import Described, ResultsWriter, continuing
+from injector.spaces.base import Shard, target_at
 from propagate.outcome import Outcome
 from tracer.files import PathName
 from tracer.trace.file import Trace
@@ -108,12 +109,19 @@ def _workers(experiment: Experiment, jobs: int | None, scheduler: str | None) ->
     return LocalWorkers(Bench(golden, plan.criteria, job.shortcuts).run, jobs)
 
 
-def _described(experiment: Experiment) -> tuple[Coverage, Profile]:
+def _timeline(experiment: Experiment) -> PackedTimeline:
+    golden = experiment.golden
+    entries, chunks = packed_steps(golden, experiment.selection)
+    return PackedTimeline([target_at(golden, "", golden.instruction(entry)) for entry in entries], chunks)
+
+
+def _described(experiment: Experiment) -> Described:
     run = experiment.golden, experiment.selection
     coverage, criteria = coverage_of(*run), experiment.plan.criteria
     if experiment.classes and (criteria.detect_functions or criteria.detect_statuses):
         coverage = coverage._replace(stretches=stretches_of(*run))
-    return coverage, profile_of(*run) if experiment.plan.model == "encoding" else Profile()
+    profile = profile_of(*run) if experiment.plan.model == "encoding" else Profile()
+    return Described(coverage, profile, _timeline(experiment) if experiment.classes else PackedTimeline())
 
 
 def run_experiments(

@@ -108,5 +108,6 @@ class Experiment:
             "fault_file": plan.fault_file and os.path.abspath(plan.fault_file),
             "space": self.space.pairs if isinstance(self.space, PairSpace) else self.space.size,
             "classes": self.classes,
+            "timeline": bool(self.classes),
             "shard_size": self.shard_size,
         }

@@ -3,12 +3,17 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-_KEYS_OF_CODE = ("function", "line", "source", "instruction")
+from injector.results.counting import KEYS_OF_CODE
 
 
 def has_draws(settings: dict[str, Any]) -> bool:
     """Whether its steps or times come from a distribution, which makes even its whole space a sample."""
     return any("draws" in map(_key, trigger.split(",")) for trigger in settings["triggers"])
+
+
+def lacks_timeline(settings: dict[str, Any]) -> bool:
+    """Whether it has classes, in a file that does not say where their members strike."""
+    return bool(settings["classes"]) and not settings["timeline"]
 
 
 def _key(option: str) -> str:
@@ -22,8 +27,8 @@ def cautions(settings: dict[str, Any], keys: Collection[str]) -> Iterator[str]:
             "its rates hold for the times that were drawn, and no interval covers the luck of that draw: "
             "another --seed shows how far they move"
         )
-    if settings["classes"] and any(key in keys for key in _KEYS_OF_CODE):
+    if lacks_timeline(settings) and any(key in keys for key in KEYS_OF_CODE):
         yield (
-            "each class of faults counts for the code that next uses its bits, and one that is never used for the last "
-            "step: for the rates of the code that was running, take a --sample"
+            "each class of faults counts for the code that next uses its bits, since 0.2.0 kept no more: "
+            "for the rates of the code that was running, run the campaign again"
         )

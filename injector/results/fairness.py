@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from injector.golden import default_hang_steps
 from injector.replay import golden_of
-from injector.results.cautions import has_draws
+from injector.results.cautions import has_draws, lacks_timeline
 from injector.results.file import Experiment
 from tracer.errors import BadInput
 
@@ -21,6 +21,7 @@ _EXPECTED_TO_DIFFER = {
         "shortcuts",
         "shard_size",
         "classes",
+        "timeline",
         "fault_file",
         "knows_globals",
     ),
@@ -58,10 +59,10 @@ def _settings(before: Experiment, after: Experiment) -> Iterator[str]:
         yield _differ("the setting hang_steps differs", old["hang_steps"], new["hang_steps"])
     if has_draws(old) or has_draws(new):
         yield "the times were drawn, so the numbers neither grow with the run nor allow for the luck of the draw"
-    if bool(old["classes"]) != bool(new["classes"]):
+    if lacks_timeline(old) != lacks_timeline(new):
         yield (
-            "only one has classes, which count for the function that next uses their bits, "
-            "so the totals compare and the functions do not"
+            "one has classes from 0.2.0, which count for the function that next uses their bits, "
+            "so the totals compare and the functions do not: run that campaign again"
         )
     if old["command"][1:] != new["command"][1:]:
         yield _differ("the arguments differ", old["command"][1:], new["command"][1:])

@@ -65,6 +65,7 @@ _SETTINGS_SINCE_FORMAT_1: dict[str, Any] = {
     "pairs": False,
     "custom_model": None,
     "classes": None,
+    "timeline": False,
 }
 
 

@@ -29,8 +29,8 @@ class Stretch(NamedTuple):
 class CoveredSteps:
     """Without stretches, it is step 0 alone."""
 
-    def __init__(self, stretches: Sequence[Stretch]) -> None:
-        self._firsts, self._lengths = np.array(stretches or [Stretch(0, 1)], np.int64).T
+    def __init__(self, stretches: Sequence[Stretch] | Array) -> None:
+        self._firsts, self._lengths = np.array(stretches if len(stretches) else [Stretch(0, 1)], np.int64).T
         sums = _sum_from(self._firsts, self._lengths)
         self._ranks, self._sums = np.cumsum(self._lengths) - self._lengths, np.cumsum(sums) - sums
 
@@ -60,7 +60,7 @@ class Detection(NamedTuple):
 class Detections:
     """Some of one experiment's."""
 
-    def __init__(self, detections: Sequence[Detection], covered: CoveredSteps) -> None:
+    def __init__(self, detections: Sequence[Detection] | Array, covered: CoveredSteps) -> None:
         activations, self._last_steps, self._weights, self._rows = np.array(detections, np.int64).T
         self._covered, self._ends = covered, covered.before(activations + 1)
         self.bound = int(self._last_steps.max())  # no latency is greater

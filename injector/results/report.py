@@ -19,7 +19,7 @@ from tracer.files import PathName
 
 _OF_THE_FILE = ("golden", "fault_file", "finished")
 _OF_THE_INPUT = ("golden_digest", "golden_steps", "command", "hang_steps", "space", "classes", "shard_size")
-_OF_NO_EFFECT = ("name", "seed", "probes", "shortcuts", "tool_version", "knows_globals")
+_OF_NO_EFFECT = ("name", "seed", "probes", "shortcuts", "timeline", "tool_version", "knows_globals")
 
 
 class Tally(NamedTuple):

@@ -67,6 +67,19 @@ CREATE TABLE branches (address INTEGER NOT NULL, place TEXT NOT NULL, taken INTE
 -- last `weight` of these up to its activation, which gives each its own latency.
 CREATE TABLE stretches (experiment INTEGER NOT NULL, first INTEGER NOT NULL, length INTEGER NOT NULL);
 
+-- For an experiment that has classes, the instructions of the covered code, and which of them each step of the golden
+-- run executed: a zstandard frame of little-endian 32-bit numbers for each chunk, with -1 for other code. This says where
+-- each member of a class strikes. The setting `timeline` is true where they are filled; 0.2.0 has neither table.
+CREATE TABLE sites (
+    experiment INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    address INTEGER NOT NULL,
+    function TEXT NOT NULL,
+    source TEXT NOT NULL,
+    instruction TEXT NOT NULL
+);
+CREATE TABLE timeline (experiment INTEGER NOT NULL, chunk INTEGER NOT NULL, sites BLOB NOT NULL);
+
 -- For each encoding experiment, the steps of the code that it covers: by instruction, and by where each register pointed.
 CREATE TABLE mix (experiment INTEGER NOT NULL, mnemonic TEXT NOT NULL, mutation_group TEXT NOT NULL, steps INTEGER NOT NULL);
 CREATE TABLE pointers (experiment INTEGER NOT NULL, register TEXT NOT NULL, area TEXT NOT NULL, steps INTEGER NOT NULL);

@@ -1,10 +1,13 @@
 """An experiment's trials by instruction and bit, read in one pass."""
 
+import re
 from collections import Counter, defaultdict
+from functools import cache
 from typing import Any, NamedTuple
 
 from injector.results.file import Experiment
 from injector.results.targets import Flip, Target
+from injector.results.timeline import Timeline, classes_by
 from propagate.outcome import Outcome
 
 _BITS = """
@@ -13,9 +16,11 @@ _BITS = """
     FROM runs WHERE position BETWEEN ? AND ? GROUP BY target, bit, verdict
 """
 _SDC_TEXTS = """
-    SELECT target, bit, fault FROM texts CROSS JOIN runs USING (position) CROSS JOIN verdicts ON verdicts.id = verdict
+    SELECT position, target, bit, fault
+    FROM texts CROSS JOIN runs USING (position) CROSS JOIN verdicts ON verdicts.id = verdict
     WHERE texts.position BETWEEN ? AND ? AND outcome = 'sdc' ORDER BY texts.position
 """
+_STEP = re.compile(r"(?<=,step=)\d+")
 
 
 class Verdict(NamedTuple):
@@ -31,7 +36,7 @@ class Bit(NamedTuple):
     target: Target
     verdicts: dict[Verdict, int]
     sdc_hits: list[int]  # ascending, for the SDCs that the target, hit and bit spell. An encoding's hit is -1
-    sdc_faults: list[str]  # the text of the others
+    sdc_faults: list[str]  # the text of the others. Of classes, only the first fault of each verdict
 
 
 class Site(NamedTuple):
@@ -57,7 +62,7 @@ def _bits(experiment: Experiment) -> list[Bit]:
         for number, outcome, detail, cause in query("SELECT id, outcome, detail, cause FROM verdicts")
     }
     texts = defaultdict[tuple[int, int], list[str]](list)
-    for target, number, fault in query(_SDC_TEXTS, *experiment.span):
+    for _, target, number, fault in query(_SDC_TEXTS, *experiment.span):
         texts[target, number].append(fault)
     bits: dict[tuple[int, int], Bit] = {}
     for target, number, verdict, count, hits in query(_BITS, *experiment.span):
@@ -70,10 +75,29 @@ def _bits(experiment: Experiment) -> list[Bit]:
     return list(bits.values())
 
 
+def _member_bits(experiment: Experiment) -> list[Bit]:
+    """Each member of a class, at the instruction where it strikes."""
+    timeline, bits = Timeline(experiment), dict[tuple[str, int], dict[int, Bit]]()
+    places = timeline.described(["address", "function", "source", "instruction"])
+    groups = list(classes_by(experiment, "target, verdict, bit", ["model", "operand", "bit", *Verdict._fields]))
+    texts = {position: fault for position, *_, fault in experiment.results.query(_SDC_TEXTS, *experiment.span)}
+    target_at = cache(lambda model, site, operand: Target(model, *places[site])._replace(operand=operand))
+    for (model, operand, number, outcome, detail, cause), classes in groups:
+        verdict, by_site = Verdict(Outcome(outcome), detail, cause), bits.setdefault((operand, number), {})
+        for site, faults in timeline.faults(classes):
+            if site not in by_site:
+                by_site[site] = Bit(number, target_at(model, site, operand), {}, [], [])
+            by_site[site].verdicts[verdict] = faults
+        for site, step, position in timeline.examples(classes) if outcome == Outcome.SDC else ():
+            by_site[site].sdc_faults.append(_STEP.sub(str(step), texts[position]))
+    return [bit for by_site in bits.values() for bit in by_site.values()]
+
+
 def sites_of(experiment: Experiment) -> dict[str, list[Site]]:
     """For each model, by address."""
     models = defaultdict[str, dict[tuple[Any, ...], Site]](dict)
-    for bit in sorted(_bits(experiment), key=lambda bit: (bit.target.address or 0, bit.number)):
+    bits = _member_bits(experiment) if experiment.settings["timeline"] else _bits(experiment)
+    for bit in sorted(bits, key=lambda bit: (bit.target.address or 0, bit.number)):
         sites, target = models[bit.target.model], bit.target
         key = target.address, target.instruction, target.function, target.source
         if (site := sites.get(key)) is None:

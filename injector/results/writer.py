@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from injector.results.coverage import Coverage
 from injector.results.file import APPLICATION_ID, FORMAT_VERSION, Results, reporting_errors, script
 from injector.results.profile import Profile
 from injector.results.targets import Target
+from injector.results.timeline import PackedTimeline
 from propagate.outcome import Outcome
 from tracer.errors import BadInput
 from tracer.files import PathName, replacing
@@ -32,6 +33,14 @@ _FREE_TO_CHANGE = ("golden", "fault_file", "faults", "probes", "finished")  # no
 Settings = dict[str, Any]
 
 
+class Described(NamedTuple):
+    """What the file keeps of an experiment's golden run."""
+
+    coverage: Coverage
+    profile: Profile
+    timeline: PackedTimeline
+
+
 def new_runs(count: int) -> Array:
     runs = np.zeros(count, RUN)
     runs["hit"], runs["bit"], runs["weight"] = NOT_APPLICABLE, NOT_APPLICABLE, 1
@@ -43,7 +52,7 @@ def _storable(row: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value for value in row)
 
 
-def _create(path: Path, experiments: Sequence[Settings], goldens: Iterable[tuple[Coverage, Profile]]) -> None:
+def _create(path: Path, experiments: Sequence[Settings], goldens: Iterable[Described]) -> None:
     with closing(sqlite3.connect(":memory:")) as new:
         new.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};")
         new.executescript(script("schema.sql") + script("trials.sql"))
@@ -51,7 +60,12 @@ def _create(path: Path, experiments: Sequence[Settings], goldens: Iterable[tuple
             (n, name, json.dumps(value)) for n, settings in enumerate(experiments) for name, value in settings.items()
         ]
         new.executemany("INSERT INTO settings VALUES (?, ?, ?)", rows)
-        for n, (coverage, profile) in enumerate(goldens):
+        for n, (coverage, profile, timeline) in enumerate(goldens):
+            sites = (
+                (k, one.address, one.function, one.source, one.instruction) for k, one in enumerate(timeline.sites)
+            )
+            new.executemany(f"INSERT INTO sites VALUES ({n}, ?, ?, ?, ?, ?)", map(_storable, sites))
+            new.executemany(f"INSERT INTO timeline VALUES ({n}, ?, ?)", enumerate(timeline.chunks))
             new.executemany(f"INSERT INTO mix VALUES ({n}, ?, ?, ?)", profile.mix)
             new.executemany(f"INSERT INTO pointers VALUES ({n}, ?, ?, ?)", profile.pointers)
             new.executemany(f"INSERT INTO stretches VALUES ({n}, ?, ?)", coverage.stretches)
@@ -151,7 +165,7 @@ def _differences(results: Results, experiments: Sequence[Settings]) -> Iterator[
 
 @contextmanager
 def continuing(
-    path: PathName, experiments: Sequence[Settings], goldens: Iterable[tuple[Coverage, Profile]]
+    path: PathName, experiments: Sequence[Settings], goldens: Iterable[Described]
 ) -> Iterator[ResultsWriter]:
     """Open the results of the campaign with these settings, or start them. Only then is `goldens` read."""
     path = Path(path)
