@@ -29,6 +29,19 @@ class Criteria:
     hang_steps: int | None = None
 
 
+class OutputCheck:
+    """The user's own."""
+
+    def __init__(self, plugin: Plugin, golden: Outputs) -> None:
+        self._plugin, self._check, self._golden = plugin, plugin.load(), golden
+
+    def accepts(self, outputs: Outputs) -> bool:
+        answer = self._check(dict(self._golden), dict(outputs))
+        if not isinstance(answer, bool | np.bool_):
+            raise BadInput(f"{self._plugin} must return True or False, and returned {answer!r:.80}")
+        return bool(answer)
+
+
 class Judge:
     def __init__(self, golden: Golden, criteria: Criteria) -> None:
         self._golden, self._criteria = golden, criteria
@@ -53,7 +66,7 @@ class Judge:
         for address, name in self.detectors.items():
             if golden.instruction_at(address).address in golden.executed:
                 raise BadInput(f"the golden run reaches {name}, so that cannot mean detected")
-        self._check: Callable[..., object] | None = criteria.check and criteria.check.load()
+        self._check = criteria.check and OutputCheck(criteria.check, golden.trace.outputs)
         self._expected = self._compared(golden.trace.outputs)
 
     def __call__(self, ending: Ending, outputs: Callable[[], Outputs]) -> Verdict:
@@ -109,14 +122,7 @@ class Judge:
                 name: expected[name] if self._is_close(expected.get(name), data) else data for name, data in got.items()
             }
         wrong = first_wrong_output(expected, got)
-        return None if wrong and self._check and self._accepts(outputs) else wrong
-
-    def _accepts(self, outputs: Outputs) -> bool:
-        assert self._check and self._criteria.check
-        answer = self._check(dict(self._golden.trace.outputs), dict(outputs))
-        if not isinstance(answer, bool | np.bool_):
-            raise BadInput(f"{self._criteria.check} must return True or False, and returned {answer!r:.80}")
-        return bool(answer)
+        return None if wrong and self._check and self._check.accepts(outputs) else wrong
 
     def _is_close(self, expected: bytes | None, got: bytes) -> bool:
         """The text must be the same but for its numbers, and the spaces that align them."""

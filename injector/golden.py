@@ -47,15 +47,23 @@ def default_hang_steps(golden_steps: int) -> int:
     return max(_LEAST_HANG_STEPS, _HANG_FACTOR * golden_steps)
 
 
-def recorded_chunks(machine: Machine, end: int = NEVER) -> Iterator[tuple[Chunk, Code]]:
+def packed_chunks(machine: Machine, end: int = NEVER, scope: Scope = Scope()) -> Iterator[PackedChunk]:  # noqa: B008
     """Run a machine on to its end, or to just before a step, giving each chunk as it is made."""
     packed: list[PackedChunk] = []
-    machine.record(packed.append)
-    while machine.recording:
-        if machine.run(min(machine.thread.steps + CHUNK_STEPS, end)) or machine.thread.steps >= end:
+    recording = machine.record(packed.append, scope)
+    try:
+        while machine.recording:
+            if machine.run(min(machine.thread.steps + CHUNK_STEPS, end)) or machine.thread.steps >= end:
+                machine.end_recording()
+            yield from packed
+            packed.clear()
+    finally:
+        if machine.recording is recording:
             machine.end_recording()
-        yield from ((expand(chunk, machine.catalogue.code), machine.catalogue.code) for chunk in packed)
-        packed.clear()
+
+
+def recorded_chunks(machine: Machine, end: int = NEVER) -> Iterator[tuple[Chunk, Code]]:
+    return ((expand(chunk, machine.catalogue.code), machine.catalogue.code) for chunk in packed_chunks(machine, end))
 
 
 class Golden(Executions):

@@ -43,7 +43,9 @@ def memory_accesses(
     running = np.concatenate([[0], np.cumsum(in_memory)])
     wanted = running[instructions["first_lane"] + instructions["lanes"]] > running[instructions["first_lane"]]
     for chunk, offsets in chosen_steps(trace, first, end, within, wanted):
-        owners, indices, cells = cells_of(trace, chunk, offsets[~np.isin(offsets + chunk.first_step, chunk.faulted)])
+        owners, indices, cells = cells_of(
+            trace.code, chunk, offsets[~np.isin(offsets + chunk.first_step, chunk.faulted)]
+        )
         kept = np.flatnonzero(in_memory[indices])
         owners, indices, cells = owners[kept], indices[kept], cells[kept]
         yield Accesses(

@@ -27,10 +27,12 @@ class Schedule(NamedTuple):
     seed: int = 0
     quantum: int = USUAL_QUANTUM  # a turn lasts from half as many steps to one and a half times as many
     switches: tuple[Switch, ...] = ()  # by step
+    whole_turns_until: int = 0  # before this step no turn runs out
 
     def check(self) -> None:
         if not (0 <= self.seed <= LARGEST_SETTING and 1 <= self.quantum <= LARGEST_SETTING):
             raise BadInput(f"a schedule's seed is from 0, and its quantum from 1, up to {LARGEST_SETTING}")
         steps = [switch.step for switch in self.switches]
-        if steps != sorted(set(steps)) or not all(0 <= n <= LARGEST_SETTING for one in self.switches for n in one):
+        numbers = [self.whole_turns_until, *(number for switch in self.switches for number in switch)]
+        if steps != sorted(set(steps)) or min(numbers) < 0 or max(numbers) > LARGEST_SETTING:
             raise BadInput("a schedule's switches must be in order, one to a step, with no negative number")

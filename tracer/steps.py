@@ -16,7 +16,7 @@ from tracer.process import KernelEvent, Mapping
 from tracer.threads import threads_of
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.file import Trace
-from tracer.trace.tables import MEMORY, REGISTER, Array, Chunk
+from tracer.trace.tables import MEMORY, REGISTER, Array, Chunk, Code
 from tracer.words import unsigned
 
 
@@ -156,7 +156,7 @@ def register_words_at(trace: Trace, step: int) -> Array:
     instruction = trace.code.instructions[chunk.instructions[offset]]
     if instruction["bare"]:
         raise BadInput(f"step {step} was recorded without operands: record again without --function or --steps")
-    owners, lanes, cells = cells_of(trace, chunk, np.arange(offset))
+    owners, lanes, cells = cells_of(trace.code, chunk, np.arange(offset))
     in_register = trace.code.lanes["place"][lanes] != MEMORY
     changes = chunk.changes[(chunk.changes["place"] == REGISTER) & (chunk.changes["step"] <= step)]
     # A step's changes come before the step, so they go first into the stable sort.
@@ -176,10 +176,10 @@ def registers_at(trace: Trace, step: int) -> dict[str, int]:
     return {name: int.from_bytes(data[r.word :].tobytes()[: r.size], "little") for name, r in registers.items()}
 
 
-def cells_of(trace: Trace, chunk: Chunk, offsets: Array) -> tuple[Array, Array, Array]:
+def cells_of(code: Code, chunk: Chunk, offsets: Array) -> tuple[Array, Array, Array]:
     """For each cell of these steps: its step's offset, the index of its lane, and the cell."""
     counts = chunk.first_cells[offsets + 1] - chunk.first_cells[offsets]
     owners = np.repeat(offsets, counts)
     positions = np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts)
-    lanes = trace.code.instructions["first_lane"][chunk.instructions[owners]] + positions
+    lanes = code.instructions["first_lane"][chunk.instructions[owners]] + positions
     return owners, lanes, chunk.cells[chunk.first_cells[owners] + positions]

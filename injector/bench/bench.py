@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,8 @@ from tracer.machine.snapshots import Snapshots
 from tracer.machine.state import ENDED, INTERVENTION
 from tracer.process import Cause, End
 from tracer.trace.tables import Array
+
+_MOST_KNOWN_CALLS = 1024
 
 
 class Batch(NamedTuple):
@@ -48,8 +49,9 @@ class Bench:
         self._machine = machine = golden.machine()
         machine.detect(self._judge.detectors)
         self.loop, _ = lazy_record(state.LOOP)
-        with machine.learning_calls() if shortcuts else nullcontext():
-            self._replay(golden, shortcuts)
+        machine.learn_calls(_MOST_KNOWN_CALLS if shortcuts else 0)
+        self._replay(golden, shortcuts)
+        machine.stop_learning()
         loop = self.loop
         loop.cpu, loop.store, loop.shortcuts = machine.address, self._snapshots.address, shortcuts
         loop.hang_steps, loop.golden_end.verdict = self._judge.hang_steps, state.BENIGN

@@ -72,6 +72,7 @@ class Catalogue:
         self._barriers: set[int] = set()
         self.in_scope: Callable[[int], bool] = lambda _address: True
         self.landmarks: Mapping[int, int] = {}
+        self.always_twins = False  # for a machine whose recordings have different scopes
         self.detectors: Collection[int] = ()
 
     @property
@@ -119,7 +120,7 @@ class Catalogue:
 
     def entry(self, address: int, encoding: bytes, mode: int, flow: int = NEXT, idle: bool = False) -> int:
         """The INSTRUCTION with this encoding, followed by its bare twin where the recording is limited."""
-        limited = self._cpu.recorder.limited
+        limited = self._cpu.recorder.limited or self.always_twins
         key = address, encoding, mode, idle, limited
         if key not in self._entry_of:
             if self._entry_count + 2 > MOST_ENTRIES or self._lane_count + MOST_LANES_OF_ONE > MOST_LANES:

@@ -100,7 +100,7 @@ class KernelEntries:
         call = self.enter(self._kernel.system_call, name, tuple(arguments))
         if before == (cpu.outside_changes, self._processor.accesses) and call.result is not None and not call.opaque:
             cpu.call.idle_until, cpu.call.result = cpu.outside_changes, call.result
-        if self._learned:
+        if self._learned and not self.recording:
             self._learn(self._learned, was_in, number, call)
 
     def _learn(self, known: KnownCalls, was_in: int, number: int, call: Call) -> None:
@@ -114,11 +114,11 @@ class KernelEntries:
             values = (number, *call.arguments)
             known.add(was_in, values, call.result, effects.reads, effects.writes, self._thread)
 
-    @contextmanager
-    def learning_calls(self) -> Iterator[None]:
-        """Later runs answer the system calls of this one in compiled code."""
+    def learn_calls(self, most: int) -> None:
+        """From now on, a system call that is made again is answered in compiled code."""
         self._known_calls, _ = lazy_record(KNOWN_CALLS)
-        self._learned = KnownCalls(self._known_calls)
-        yield
-        self._learned = self._processor.effects = None
+        self._learned = KnownCalls(self._known_calls, most)
         self._cpu.known_calls = ctypes.addressof(self._known_calls)
+
+    def stop_learning(self) -> None:
+        self._learned = self._processor.effects = None

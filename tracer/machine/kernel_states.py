@@ -1,6 +1,7 @@
 """The kernel's states, under the keys by which compiled code and snapshots name them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from tracer.machine.catalogue import Catalogue
 from tracer.machine.emulators import Emulators
 from tracer.machine.processor import Processor, Regions
 from tracer.machine.state import NEVER
-from tracer.process import EXECUTE, SLEEPING, End, Ending, Mapping
+from tracer.process import EXECUTE, SLEEPING, End, Ending, Mapping, ThreadStatus
+
+_MOST_COMPARED = 16
 
 
 class KernelState(NamedTuple):
@@ -23,6 +26,12 @@ class KernelState(NamedTuple):
     statuses: Array | None = None  # STATUS
 
 
+def _outline(kernel: Any) -> Hashable:
+    """What mostly tells the states of a program with threads apart."""
+    threads = kernel.threads
+    return kernel.written, kernel.mapped, kernel.time.slept, threads.queue, *threads.members.items()
+
+
 class KernelStates:
     def __init__(self, emulators: Emulators, processor: Processor, catalogue: Catalogue, kernel: Kernel) -> None:
         self._cpu, self._thread = emulators.cpu, emulators.cpu.thread
@@ -31,6 +40,8 @@ class KernelStates:
         self.peak_mapped = 0
         self.ending = Ending(End.STEP_LIMIT)  # where the run ended BY_KERNEL
         self._states: dict[int, KernelState] = {}
+        self._outlined: dict[Hashable, list[KernelState]] = {}  # threads reach one state by many ways
+        self._log: list[tuple[int, tuple[ThreadStatus, ...]]] | None = None
         self._guarded: set[Mapping] = set()
         self._cpu.state_key = state.CURRENT_STATE
         self.adopt(KernelState(None, processor.regions, 0), None)
@@ -45,6 +56,18 @@ class KernelStates:
         if self._thread.kernel.state < 0:
             self.known.append(self.current._replace(known=len(self.known)))
             self._thread.kernel.state = len(self.known) - 1
+            if self._thread.kernel.thread_count:
+                self._outlined.setdefault(_outline(self.known[-1].state), []).append(self.known[-1])
+
+    @contextmanager
+    def logging_statuses(self, log: list[tuple[int, tuple[ThreadStatus, ...]]]) -> Iterator[None]:
+        """The threads' statuses, each with the step from which they hold."""
+        log.append((self._thread.steps, self.current.state.threads.statuses))
+        self._log = log
+        try:
+            yield
+        finally:
+            self._log = None
 
     def end(self, ending: Ending) -> None:
         self.ending, self._cpu.ending.by = ending, state.BY_KERNEL
@@ -66,7 +89,10 @@ class KernelStates:
         if new.threads.statuses and new.threads.statuses != before.state.threads.statuses:
             statuses, view.thread_count = np.array(list(new.threads.statuses), state.STATUS), len(new.threads.statuses)
             view.runnable_count = sum(one.status < SLEEPING for one in new.threads.statuses)
-        for known in self.known[before.known : before.known + 2]:
+            if self._log is not None:
+                self._log.append((self._thread.steps, new.threads.statuses))
+        near = self.known[before.known : before.known + 2]
+        for known in near if statuses is None else self._outlined.get(_outline(new), ())[-_MOST_COMPARED:]:
             if known.plant == plant and known.state == new:
                 self._show(known.known, known)
                 return

@@ -12,7 +12,7 @@ from tracer.machine.pages import find_frame, frame_address, map_changed, page_of
 from tracer.machine.state import KERNEL
 from tracer.process import PAGE, Transfer
 
-MOST_CALLS, _MOST_PIECES, _MOST_BYTES = 1024, 1 << 14, 1 << 24
+MOST_CALLS, _MOST_PIECES, _MOST_BYTES = 1 << 13, 1 << 14, 1 << 24
 NO_RESULT = -(1 << 63)  # the thread has exited, or will make the call again
 _KERNEL_SIZE = KERNEL.itemsize
 
@@ -82,14 +82,15 @@ def repeat_known_call(cpu: Record) -> bool:
 class KnownCalls:
     """Fills a KNOWN_CALLS record, for as long as there is room."""
 
-    def __init__(self, record: ctypes.Structure) -> None:
+    def __init__(self, record: ctypes.Structure, most: int) -> None:
+        self._most = min(most, MOST_CALLS)
         self._record, self._calls, self._pieces, self._bytes = record, 0, 0, 0
 
     def has_room(self, state: int, transfers: Sequence[Transfer]) -> bool:
         size = sum(len(transfer.data) for transfer in transfers)
         pieces = size // PAGE + 2 * len(transfers)
         fits = self._pieces + pieces <= _MOST_PIECES and self._bytes + size <= _MOST_BYTES
-        return fits and self._calls < MOST_CALLS and state < len(self._record.first_in)
+        return fits and self._calls < self._most and state < 4 * self._most
 
     def _add_pieces(self, transfers: Sequence[Transfer]) -> int:
         first = self._pieces

@@ -69,7 +69,8 @@ class Machine:
         self.states = KernelStates(self.emulators, self.processor, self.catalogue, self.kernel)
         entries = self._entries = KernelEntries(self.emulators, self.processor, self.kernel, self.states)
         self.requests = Requests(self.isa, self.emulators, self.processor, self.catalogue, self.states, entries)
-        self.from_outside, self.learning_calls = entries.from_outside, entries.learning_calls
+        self.from_outside = entries.from_outside
+        self.learn_calls, self.stop_learning = entries.learn_calls, entries.stop_learning
         self._services: dict[int, Callable[[], object]] = {
             state.DECODE: self.requests.decode,
             state.EMULATE: self.requests.emulate,
@@ -110,6 +111,7 @@ class Machine:
         schedule.check()
         self._switches, view = np.array([*schedule.switches, (NEVER, 0)], state.FORCED_SWITCH), self.cpu.schedule
         view.seed, view.quantum, view.switches = schedule.seed, schedule.quantum, self._switches.ctypes.data
+        view.whole_turns_until = schedule.whole_turns_until
 
     def detect(self, detectors: dict[int, str]) -> None:
         """End the run where it reaches one of these addresses. Call before any of them has run."""

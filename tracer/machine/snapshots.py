@@ -19,7 +19,16 @@ from tracer.machine.pages import (
     touch,
     untouch_all,
 )
-from tracer.machine.state import GOING, MOST_FRAMES, MOST_LANDMARKS, PAGE_BITS, THREAD, cpu_at
+from tracer.machine.state import (
+    BOOKMARKED_STATE,
+    CURRENT_STATE,
+    GOING,
+    MOST_FRAMES,
+    MOST_LANDMARKS,
+    PAGE_BITS,
+    THREAD,
+    cpu_at,
+)
 from tracer.process import PAGE
 from tracer.trace.tables import REGISTER_WORDS
 
@@ -171,6 +180,14 @@ def _restore_checkpoint_at(cpu_address: int, store_address: int, checkpoint: int
     restore_checkpoint(cpu_at(cpu_address), store_at(store_address), checkpoint)
 
 
+@entry
+def _use_bookmark(cpu_address: int, store_address: int, saves: bool) -> None:
+    if saves:
+        save_bookmark(cpu_at(cpu_address), store_at(store_address))
+    else:
+        restore_bookmark(cpu_at(cpu_address), store_at(store_address))
+
+
 class Snapshots:
     """Its first checkpoint is the machine as it is now."""
 
@@ -197,3 +214,13 @@ class Snapshots:
         """Take the machine back, and drop its interventions. It must not be recording."""
         _restore_checkpoint_at(self._machine.address, self.address, checkpoint)
         self._machine.intervene(self._machine.emulators.arrays["interventions"][:0])
+
+    def run_to_bookmark(self, step: int) -> None:
+        """The machine must have just been restored."""
+        self._machine.cpu.state_key = BOOKMARKED_STATE
+        self._machine.run(step)
+        self._machine.cpu.state_key = CURRENT_STATE
+        _use_bookmark(self._machine.address, self.address, True)
+
+    def restore_bookmark(self) -> None:
+        _use_bookmark(self._machine.address, self.address, False)

@@ -141,7 +141,7 @@ KERNEL = layout(
 STATUS = layout(thread="i8", slot="i8", status="i8")
 EXITED = 4  # after the statuses of live threads
 FORCED_SWITCH = layout(step="i8", thread="i8")
-SCHEDULE = layout(seed="i8", quantum="i8", switches="i8")
+SCHEDULE = layout(seed="i8", quantum="i8", switches="i8", whole_turns_until="i8")
 TURN = layout(
     thread="i8",
     slot="i8",

@@ -121,7 +121,7 @@ def take_turns(cpu: Record) -> int:
     if kernel.runnable_count == 1:
         turn.end = NEVER
     elif turn.end == NEVER:
-        turn.end = steps + _turn_length(cpu)
+        turn.end = max(steps + _turn_length(cpu), cpu.schedule.whole_turns_until)
     if kernel.thread_count == 1:
         turn.count = 0  # so that runs which took their turns differently can be in one state again
     return RUNNING
@@ -144,7 +144,8 @@ def takes_turns_alike(cpu: Record, other: Record) -> bool:
     """Whether the scheduler will do from here what it does from another THREAD, given the same steps."""
     thread, turn, twin = cpu.thread, cpu.thread.turn, other.turn
     lateness = thread.steps - other.steps
-    if lateness and next_forced_step(cpu) != NEVER:
+    is_early = min(thread.steps, other.steps) < cpu.schedule.whole_turns_until
+    if lateness and (is_early or next_forced_step(cpu) != NEVER):
         return False
     same_end = turn.end == (NEVER if twin.end == NEVER else twin.end + lateness)
     return same_end and (turn.thread, turn.count, turn.forced) == (twin.thread, twin.count, twin.forced)

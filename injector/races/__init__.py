@@ -1,0 +1,1 @@
+"""Searching schedules for a failure, and naming its cause."""

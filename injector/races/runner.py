@@ -1,0 +1,181 @@
+"""Running a trace's program again under other schedules, on one machine."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from injector.criteria import Criteria, OutputCheck
+from injector.golden import default_hang_steps, packed_chunks
+from propagate.outcome import FAILURES, Outcome, Verdict, first_wrong_output, judge
+from tracer.errors import BadInput, Failure
+from tracer.files import PathName
+from tracer.kernel.host import Host
+from tracer.machine.machine import Machine
+from tracer.machine.snapshots import Snapshots
+from tracer.machine.state import NEVER
+from tracer.plugins import Plugin, require_same
+from tracer.process import End, Ending, ThreadStatus
+from tracer.record import ALL_STEPS, RECORDING_LIMITS, Capture
+from tracer.schedule import Schedule
+from tracer.simulator import can_restore
+from tracer.steps import kernel_events
+from tracer.trace.decode import PackedChunk
+from tracer.trace.file import Trace, writing
+from tracer.trace.summary import Scope, Trial
+from tracer.trace.tables import NO_SWITCHES, Array, Code
+
+NO_OPERANDS = Scope(end_step=0)
+_START, _BEFORE_THREADS = range(2)  # checkpoints
+_MOST_KNOWN_CALLS = 1 << 13
+_LEAST_WHOLE_TURNS = 20_000  # steps
+_OUT_OF_STEPS = Ending(End.STEP_LIMIT)
+
+
+class Attempt(NamedTuple):
+    schedule: Schedule
+    ending: Ending
+    steps: int
+    verdict: Verdict
+
+    @property
+    def failed(self) -> bool:
+        return self.verdict.outcome in FAILURES
+
+
+class Recorded(NamedTuple):
+    attempt: Attempt
+    code: Code
+    chunks: list[PackedChunk]  # of any length up to the usual
+
+    @property
+    def first_step(self) -> int:
+        return self.chunks[0].first_step
+
+    @property
+    def switches(self) -> Array:
+        return np.concatenate([NO_SWITCHES, *(chunk.switches for chunk in self.chunks)])
+
+
+class Runner:
+    """The trace may have passed or failed. Of the criteria, `check` and `hang_steps` count.
+
+    A run fails by a signal, a hang, an exit status other than a passing trace's, or output that the check refuses.
+    """
+
+    def __init__(self, trace: Trace, criteria: Criteria | None = None, simulator: Plugin | None = None) -> None:
+        summary, criteria = trace.summary, criteria or Criteria()
+        if summary.trial and summary.trial.faults:
+            raise BadInput(f"{trace.path} has an injected fault in it: name the golden run that it was made from")
+        require_same(simulator, summary.simulator, trace.path, "--simulator")
+        if simulator and not can_restore(simulator):
+            raise BadInput(f"{simulator} cannot save and restore its state, which trying schedules needs")
+        if criteria.hang_steps is not None and criteria.hang_steps < summary.steps:
+            raise BadInput(f"--hang-steps {criteria.hang_steps} is less than the run's {summary.steps} steps")
+        self.trace, self._simulator = trace, simulator
+        self._check = criteria.check and OutputCheck(criteria.check, trace.outputs)
+        made = (event.step for event in kernel_events(trace) if event.name == "clone" and event.result)
+        self.first_step = next(made) if summary.threads > 1 else 0  # no schedule changes a step before it
+        # With turns that never end by themselves, only named switches preempt. Spin loops need them to end at last.
+        until = self.first_step + max(2 * (summary.steps - self.first_step), _LEAST_WHOLE_TURNS)
+        self.plain = Schedule(0, summary.launch.schedule.quantum, (), until)
+        self.hang_steps = min(criteria.hang_steps or until + default_hang_steps(summary.steps), NEVER - 1)
+        if summary.ending.kind == End.STEP_LIMIT:
+            self.hang_steps = criteria.hang_steps or summary.steps
+        self._start_machine()
+        self.recorded = self._replay()  # the trace's own run
+
+    def _new_machine(self, schedule: Schedule) -> Machine:
+        host = Host.recorded(self.trace.stdin, self.trace.paths, self.trace.file)
+        machine = Machine(self.trace.summary.launch._replace(schedule=schedule), host, RECORDING_LIMITS)
+        if self._simulator:
+            machine.simulate(self._simulator)
+        return machine
+
+    def _start_machine(self) -> None:
+        self._machine = machine = self._new_machine(Schedule())
+        machine.catalogue.always_twins = True
+        self._snapshots = Snapshots(machine, 0)
+        machine.run(self.first_step)
+        self._snapshots.add_checkpoint()
+        machine.learn_calls(_MOST_KNOWN_CALLS)
+
+    def _replay(self) -> Attempt:
+        summary = self.trace.summary
+        self._restart(summary.launch.schedule)
+        ending = self._machine.run(summary.steps + (summary.ending != _OUT_OF_STEPS)) or _OUT_OF_STEPS
+        if (ending, self._machine.thread.steps) != (summary.ending, summary.steps):
+            raise Failure(f"{self.trace.path} does not replay to its recorded end: record it again with this release")
+        return self._judged(summary.launch.schedule, self._machine)
+
+    def _restart(self, schedule: Schedule, checkpoint: int = _BEFORE_THREADS) -> None:
+        self._snapshots.restore(checkpoint)
+        self._machine.set_schedule(schedule)
+
+    def _wrong_output(self, machine: Machine) -> str | None:
+        trial = self.trace.summary.trial
+        if self._check and not self._check.accepts(outputs := machine.outputs()):
+            return first_wrong_output(self.trace.outputs, outputs) or "stdout"
+        is_known_wrong = not self._check and trial and trial.outcome == Outcome.SDC
+        return trial.detail if trial and is_known_wrong and machine.outputs() == self.trace.outputs else None
+
+    def _judged(self, schedule: Schedule, machine: Machine) -> Attempt:
+        summary, ending = self.trace.summary, machine.ending or _OUT_OF_STEPS
+        exited_wrongly = summary.trial and summary.trial.outcome == Outcome.CRASH
+        right = summary.ending
+        if right.kind != End.EXIT or exited_wrongly:  # the right status is not known
+            is_wrong = ending.kind != End.EXIT or ending == summary.ending
+            right = Ending(End.EXIT, -1) if is_wrong else ending
+        verdict = judge(right, ending, lambda: self._wrong_output(machine))
+        return Attempt(schedule, ending, machine.thread.steps, verdict)
+
+    def run(self, schedule: Schedule) -> Attempt:
+        self._restart(schedule)
+        self._machine.run(self.hang_steps)
+        return self._judged(schedule, self._machine)
+
+    def run_branches(self, trunk: Schedule, branches: list[Schedule]) -> Iterator[Attempt]:
+        """Each branch is the trunk with a later switch, in the order of those. Use the runner for nothing between."""
+        machine, snapshots = self._machine, self._snapshots
+        self._restart(trunk)
+        for branch in branches:
+            machine.set_schedule(trunk)
+            snapshots.run_to_bookmark(branch.switches[-1].step - 1)  # at the step itself a turn may have been given
+            machine.set_schedule(branch)
+            machine.run(self.hang_steps)
+            yield self._judged(branch, machine)
+            snapshots.restore_bookmark()
+
+    def chunks(
+        self, schedule: Schedule, scope: Scope = ALL_STEPS, first_step: int | None = None,
+        statuses: list[tuple[int, tuple[ThreadStatus, ...]]] | None = None,
+    ) -> Iterator[PackedChunk]:  # fmt: skip
+        """A run's recording as it is made, from `first_step` or from the making of the first thread.
+
+        `statuses` is given the threads' statuses, each with the step from which they hold.
+        """
+        machine, first_step = self._machine, self.first_step if first_step is None else first_step
+        self._restart(schedule, _START if first_step < self.first_step else _BEFORE_THREADS)
+        if not machine.run(first_step):
+            with machine.states.logging_statuses([] if statuses is None else statuses):
+                yield from packed_chunks(machine, self.hang_steps, scope)
+
+    @property
+    def code(self) -> Code:
+        """Of all runs so far. It only grows."""
+        return self._machine.catalogue.code
+
+    def record(self, schedule: Schedule, scope: Scope = ALL_STEPS, from_start: bool = False) -> Recorded:
+        """Of the scope, only the steps count."""
+        chunks = list(self.chunks(schedule, scope, 0 if from_start else None))
+        return Recorded(self._judged(schedule, self._machine), self.code, chunks)
+
+    def save(self, schedule: Schedule, path: PathName, scope: Scope = ALL_STEPS) -> Trace:
+        """The trace of a run that fails says how, as that of a trial does."""
+        with writing(path) as writer:
+            machine = self._new_machine(schedule)
+            capture = Capture(writer, machine, machine.kernel.launch, machine.kernel.host, scope)
+            ending = capture.run(self.hang_steps)
+            attempt = self._judged(schedule, machine)
+            capture.save(ending, Trial((), None, *attempt.verdict) if attempt.failed else None)
+        return Trace(path)
