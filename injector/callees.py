@@ -21,7 +21,6 @@ from tracer.trace.tables import BRANCH, CALL, INDIRECT_JUMP, JUMP, MEMORY, NEXT,
 if TYPE_CHECKING:
     from injector.golden import Golden
 
-_STUB_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 _VENEERS = r"__\w+_(?:from_thumb|from_arm|veneer)"
 _FRAGMENT = re.compile(r"\.(cold|part)\b")  # entering one is not entering the function
 
@@ -70,9 +69,7 @@ class Callees:
     @cached_property
     def _stub_code(self) -> Selection:
         executable = self._program.executable
-        sections = (section for section in executable.sections if section.name in _STUB_SECTIONS)
-        spans = ((section["sh_addr"], section["sh_addr"] + section["sh_size"]) for section in sections)
-        return Selection.of(executable.run_time_ranges(spans), "stubs")
+        return Selection.of(executable.run_time_ranges(executable.stub_code), "stubs")
 
     @cached_property
     def callers(self) -> Selection:

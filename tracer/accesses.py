@@ -9,7 +9,7 @@ from tracer.binary.selection import Selection
 from tracer.steps import cells_of, chosen_steps
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.file import Trace
-from tracer.trace.tables import CALL, MEMORY, RETURN, Array
+from tracer.trace.tables import CALL, MEMORY, RETURN, Array, Chunk
 
 
 class Accesses(NamedTuple):
@@ -39,20 +39,23 @@ def memory_accesses(
 ) -> Iterator[Accesses]:
     """The instructions' own. The kernel's are in its events, and steps that faulted or are bare have none."""
     instructions, lanes = trace.code.instructions, trace.code.lanes
-    in_memory, reads, writes = lanes["place"] == MEMORY, lanes["reads"] != 0, lanes["writes"] != 0
-    running = np.concatenate([[0], np.cumsum(in_memory)])
+    running = np.concatenate([[0], np.cumsum(lanes["place"] == MEMORY)])
     wanted = running[instructions["first_lane"] + instructions["lanes"]] > running[instructions["first_lane"]]
     for chunk, offsets in chosen_steps(trace, first, end, within, wanted):
-        owners, indices, cells = cells_of(
-            trace.code, chunk, offsets[~np.isin(offsets + chunk.first_step, chunk.faulted)]
-        )
-        kept = np.flatnonzero(in_memory[indices])
-        owners, indices, cells = owners[kept], indices[kept], cells[kept]
-        yield Accesses(
-            chunk.first_step + owners, instructions["address"][chunk.instructions[owners]].view(np.uint64),
-            cells["where"].view(np.uint64), lanes["size"][indices].astype(np.int64), reads[indices], writes[indices],
-            cells["before"].view(np.uint64), cells["after"].view(np.uint64),
-        )  # fmt: skip
+        yield accesses_of(trace, chunk, offsets)
+
+
+def accesses_of(trace: Trace, chunk: Chunk, offsets: Array) -> Accesses:
+    """Those of some steps of a chunk."""
+    instructions, lanes = trace.code.instructions, trace.code.lanes
+    owners, indices, cells = cells_of(trace.code, chunk, offsets[~np.isin(offsets + chunk.first_step, chunk.faulted)])
+    kept = np.flatnonzero(lanes["place"][indices] == MEMORY)
+    owners, indices, cells = owners[kept], indices[kept], cells[kept]
+    return Accesses(
+        chunk.first_step + owners, instructions["address"][chunk.instructions[owners]].view(np.uint64),
+        cells["where"].view(np.uint64), lanes["size"][indices].astype(np.int64), lanes["reads"][indices] != 0,
+        lanes["writes"][indices] != 0, cells["before"].view(np.uint64), cells["after"].view(np.uint64),
+    )  # fmt: skip
 
 
 def calls(

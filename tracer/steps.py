@@ -4,6 +4,7 @@ Ranges of steps are half-open, and count from the end where negative, like slice
 """
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -148,6 +149,11 @@ def mappings_at(trace: Trace, step: int) -> tuple[Mapping, ...]:
     return changed[-1] if changed else chunk.mappings
 
 
+def instruction_at(trace: Trace, step: int) -> Array:
+    """Its INSTRUCTION."""
+    return trace.code.instructions[trace.instructions(step // CHUNK_STEPS)[step % CHUNK_STEPS]]
+
+
 def register_words_at(trace: Trace, step: int) -> Array:
     """The register words just before a step, as int64."""
     step = _existing(trace, step, trace.summary.steps - 1)
@@ -156,17 +162,40 @@ def register_words_at(trace: Trace, step: int) -> Array:
     instruction = trace.code.instructions[chunk.instructions[offset]]
     if instruction["bare"]:
         raise BadInput(f"step {step} was recorded without operands: record again without --function or --steps")
-    owners, lanes, cells = cells_of(trace.code, chunk, np.arange(offset))
-    in_register = trace.code.lanes["place"][lanes] != MEMORY
-    changes = chunk.changes[(chunk.changes["place"] == REGISTER) & (chunk.changes["step"] <= step)]
-    # A step's changes come before the step, so they go first into the stable sort.
-    order = np.argsort(np.concatenate([changes["step"] - chunk.first_step, owners[in_register]]), kind="stable")
-    where, after = (np.concatenate([changes[name], cells[name][in_register]])[order] for name in ("where", "after"))
+    _, where, after = _register_writes(trace, chunk, offset)
     words, last = np.unique(where[::-1], return_index=True)
     registers = chunk.registers.copy()
     registers[words] = after[::-1][last]
     registers[isa_named(trace.summary.launch.isa).pc_word] = instruction["address"]
     return registers
+
+
+def _register_writes(trace: Trace, chunk: Chunk, end: int) -> tuple[Array, Array, Array]:
+    """In order, up to the step at an offset: the offset from which each value holds, its word, and the value."""
+    owners, lanes, cells = cells_of(trace.code, chunk, np.arange(end))
+    in_register = trace.code.lanes["place"][lanes] != MEMORY
+    changes = chunk.changes[(chunk.changes["place"] == REGISTER) & (chunk.changes["step"] <= chunk.first_step + end)]
+    # A step's changes come after what the step before wrote, so they go last into the stable sort.
+    offsets = np.concatenate([owners[in_register] + 1, changes["step"] - chunk.first_step])
+    order = np.argsort(offsets, kind="stable")
+    where, after = (np.concatenate([cells[name][in_register], changes[name]])[order] for name in ("where", "after"))
+    return offsets[order], where, after
+
+
+class RegisterHistory:
+    """For asking about many steps of one chunk. Values are stale at a bare step, and the program counter has none."""
+
+    def __init__(self, trace: Trace, chunk: Chunk) -> None:
+        self._first = chunk.registers
+        self._writes = cache(lambda: _register_writes(trace, chunk, len(chunk.instructions) - 1))
+        self._words: dict[int, tuple[Array, Array]] = {}
+
+    def before(self, word: int, offsets: Array) -> Array:
+        if word not in self._words:
+            since, where, after = self._writes()
+            self._words[word] = since[where == word], np.append(self._first[word], after[where == word])
+        since, values = self._words[word]
+        return values[since.searchsorted(offsets, "right")]
 
 
 def registers_at(trace: Trace, step: int) -> dict[str, int]:

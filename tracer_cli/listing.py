@@ -5,9 +5,11 @@ import functools
 import json
 from collections.abc import Iterable, Iterator
 
+from propagate.deliveries import deliveries
 from tracer.binary.program import Program
 from tracer.process import KernelEvent
 from tracer.steps import Operand, Step
+from tracer.system_call_classes import class_of, is_signal
 from tracer.trace.file import Trace
 from tracer.words import unsigned
 
@@ -15,7 +17,15 @@ _INDENT = " " * 12
 _LARGEST_DECIMAL = 4095
 
 
-def json_line(step: Step) -> str:
+def _events(trace: Trace, step: Step) -> list[KernelEvent]:
+    """With one for a signal that came as its system call returned."""
+    if not (any(event.opaque for event in step.events) or step.number == trace.summary.steps - 1):
+        return list(step.events)
+    named, taken = {event.name for event in step.events}, deliveries(trace, step.number, step.number + 1)
+    return [*step.events, *(KernelEvent(step.number, signal.name) for signal in taken if signal.name not in named)]
+
+
+def json_line(trace: Trace, step: Step) -> str:
     operands = [
         {"name": operand.name, "before": hex(operand.before), "after": hex(operand.after)}
         | ({} if operand.address is None else {"address": hex(operand.address)})
@@ -23,13 +33,14 @@ def json_line(step: Step) -> str:
         for operand in step.operands
     ]
     fields = {"step": step.number, "pc": hex(step.pc), "text": step.text, "operands": operands}
-    notes = {"bare": step.bare, "faulted": step.faulted, "events": list(map(_event_fields, step.events))}
+    notes = {"bare": step.bare, "faulted": step.faulted, "events": list(map(_event_fields, _events(trace, step)))}
     return json.dumps(fields | {name: note for name, note in notes.items() if note})
 
 
 def _event_fields(event: KernelEvent) -> dict[str, object]:
     result = None if event.result is None else hex(event.result)
-    return {"name": event.name, "arguments": [hex(unsigned(value)) for value in event.arguments], "result": result}
+    arguments = [hex(unsigned(value)) for value in event.arguments]
+    return {"name": event.name, "arguments": arguments, "result": result, "class": class_of(event.name)}
 
 
 def listing(trace: Trace, program: Program, steps: Iterable[Step]) -> Iterator[str]:
@@ -53,14 +64,18 @@ def listing(trace: Trace, program: Program, steps: Iterable[Step]) -> Iterator[s
                 yield f"{_INDENT}injected {fault.fault}" + (f": {fault.effect}" if fault.effect else "")
         if step.faulted:
             yield f"{_INDENT}faulted, and wrote nothing"
-        yield from (_INDENT + _event_text(event) for event in step.events)
+        yield from (_INDENT + _event_text(event) for event in _events(trace, step))
 
 
 def _operand_text(program: Program, operand: Operand) -> str:
     name = operand.name
     if operand.address is not None:
-        name = f"[{program.describe(operand.address) if program.global_at(operand.address) else hex(operand.address)}]"
+        name = f"[{address_text(program, operand.address)}]"
     return f"{name}={operand.before:#x}" + (f"->{operand.after:#x}" if operand.written else "")
+
+
+def address_text(program: Program, address: int) -> str:
+    return program.describe(address) if program.global_at(address) else hex(address)
 
 
 def _number(value: int) -> str:
@@ -68,11 +83,15 @@ def _number(value: int) -> str:
 
 
 def _event_text(event: KernelEvent) -> str:
-    if event.name.startswith("SIG"):
+    if is_signal(event.name):
         return f"signal {event.name}"
     call = f"system call {event.name}({', '.join(map(_number, event.arguments))})"
-    if event.result is None:
-        return call
-    return f"{call} = " + (
-        f"-{errno.errorcode[-event.result]}" if -event.result in errno.errorcode else _number(event.result)
-    )
+    return call + outcome_text(event.name, event.result)
+
+
+def outcome_text(name: str, result: int | None) -> str:
+    """What follows a system call: its result and its class."""
+    text = ""
+    if result is not None:
+        text = f" = -{errno.errorcode[-result]}" if -result in errno.errorcode else f" = {_number(result)}"
+    return text + (f" ({call_class})" if (call_class := class_of(name)) else "")

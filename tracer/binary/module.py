@@ -20,6 +20,8 @@ from tracer.binary.symbols import SymbolTable
 from tracer.isa import listing_of
 from tracer.process import PAGE, Mapping
 
+_STUB_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
+
 
 class _Segment(NamedTuple):
     start: int  # link-time
@@ -115,6 +117,11 @@ class Module:
         sections = [s for s in self.sections if s["sh_flags"] & SH_FLAGS.SHF_EXECINSTR]
         segments = [(s.start, s.start + s.file_size) for s in self._segments if s.executable]
         return [(s["sh_addr"], s["sh_addr"] + s["sh_size"]) for s in sections] or segments
+
+    @cached_property
+    def stub_code(self) -> list[Range]:
+        """The procedure linkage tables, at link-time addresses."""
+        return [(s["sh_addr"], s["sh_addr"] + s["sh_size"]) for s in self.sections if s.name in _STUB_SECTIONS]
 
     def _is_code(self, link_time: int) -> bool:
         return any(start <= link_time < end for start, end in self.code)

@@ -166,7 +166,7 @@ class SymbolTable:
 
     def function_at(self, address: int) -> Symbol | None:
         inside = address + VENEER_SIZE * (address & -VENEER_SIZE in self.veneers)
-        stubs = (stub for stub in self._stubs if 0 <= inside - stub.start < stub.size)
+        stubs = (stub for stub in self.stubs if 0 <= inside - stub.start < stub.size)
         return self._best(self._code.innermost(address)) or next(stubs, None)
 
     def data_at(self, address: int) -> Symbol | None:
@@ -192,7 +192,7 @@ class SymbolTable:
         return {at + n for at, data in tables for n in range(0, len(data), VENEER_SIZE) if data.startswith(VENEER, n)}
 
     @cached_property
-    def _stubs(self) -> list[Symbol]:
+    def stubs(self) -> list[Symbol]:
         """Stubs are all one size, and lie in the order of their slots in the global offset table."""
         by_name = {section.name: section for section in self._sections}
         relocations = by_name.get(".rela.plt", by_name.get(".rel.plt"))
@@ -214,7 +214,7 @@ class SymbolTable:
 
     @cached_property
     def all(self) -> list[Symbol]:
-        return [*map(self._symbol, np.flatnonzero(self._is_code | self._is_data).tolist()), *self._stubs]
+        return [*map(self._symbol, np.flatnonzero(self._is_code | self._is_data).tolist()), *self.stubs]
 
     @cached_property
     def by_spelling(self) -> dict[str, list[Symbol]]:

@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum { BLOCK = 100, SHARE = 1400 };
+enum { BLOCK = 100, SHARE = 2100 };
 
 long total;
 #ifdef MENDED
