@@ -22,13 +22,14 @@ from tracer.simulator import can_restore
 from tracer.steps import kernel_events
 from tracer.trace.decode import PackedChunk
 from tracer.trace.file import Trace, writing
-from tracer.trace.summary import Scope, Trial
+from tracer.trace.summary import Scope, Summary, Trial
 from tracer.trace.tables import NO_SWITCHES, Array, Code
 
 NO_OPERANDS = Scope(end_step=0)
 _START, _BEFORE_THREADS = range(2)  # checkpoints
 _MOST_KNOWN_CALLS = 1 << 13
 _LEAST_WHOLE_TURNS = 20_000  # steps
+_LEAST_AFTER_FAILURE = 10_000_000  # steps: a run that fails does not say how long a whole one is
 _OUT_OF_STEPS = Ending(End.STEP_LIMIT)
 
 
@@ -57,6 +58,13 @@ class Recorded(NamedTuple):
         return np.concatenate([NO_SWITCHES, *(chunk.switches for chunk in self.chunks)])
 
 
+def _usual_hang_steps(summary: Summary, whole_turns_until: int) -> int:
+    if summary.ending.kind == End.STEP_LIMIT:
+        return summary.steps
+    least = 0 if summary.ending.kind == End.EXIT else _LEAST_AFTER_FAILURE
+    return whole_turns_until + max(default_hang_steps(summary.steps), least)
+
+
 class Runner:
     """The trace may have passed or failed. Of the criteria, `check` and `hang_steps` count.
 
@@ -79,9 +87,7 @@ class Runner:
         # With turns that never end by themselves, only named switches preempt. Spin loops need them to end at last.
         until = self.first_step + max(2 * (summary.steps - self.first_step), _LEAST_WHOLE_TURNS)
         self.plain = Schedule(0, summary.launch.schedule.quantum, (), until)
-        self.hang_steps = min(criteria.hang_steps or until + default_hang_steps(summary.steps), NEVER - 1)
-        if summary.ending.kind == End.STEP_LIMIT:
-            self.hang_steps = criteria.hang_steps or summary.steps
+        self.hang_steps = min(criteria.hang_steps or _usual_hang_steps(summary, until), NEVER - 1)
         self._start_machine()
         self.recorded = self._replay()  # the trace's own run
 

@@ -20,7 +20,7 @@ from tracer.trace.tables import Array
 
 USUAL_SWITCHES = 3
 _USUAL_SCHEDULES, _FEWEST_SCHEDULES, _USUAL_STEPS = 10_000, 200, 2_000_000_000
-_BATCH = 96  # children that share one run of their parent
+_BATCH, _BATCH_COSTS = 96, 5  # children that share one run of their parent, and how far their costs may differ
 
 
 class Search(NamedTuple):
@@ -51,7 +51,8 @@ def _attempts(runner: Runner, most_switches: int, seed: int) -> Iterator[Attempt
     while nodes:
         _, _, cost, trunk, branches = heapq.heappop(nodes)
         branches = points.branches(trunk) if branches is None else branches
-        batch, rest = sorted(branches[:_BATCH].tolist()), branches[_BATCH:]
+        count = min(_BATCH, np.searchsorted(branches["cost"], branches["cost"][:1].sum() + _BATCH_COSTS))
+        batch, rest = sorted(branches[:count].tolist()), branches[count:]
         if len(rest):
             heapq.heappush(nodes, _Node(cost + int(rest["cost"][0]), next(order), cost, trunk, rest))
         children = [trunk._replace(switches=(*trunk.switches, Switch(step, thread))) for step, thread, _ in batch]

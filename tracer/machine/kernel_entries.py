@@ -8,11 +8,12 @@ from typing import Any
 from tracer.kernel.failures import Failure
 from tracer.kernel.kernel import Call, Kernel
 from tracer.machine import state
+from tracer.machine.effects import Effects
 from tracer.machine.emulators import Emulators, lazy_record
 from tracer.machine.intercepts import CALL_NUMBER
 from tracer.machine.kernel_states import KernelStates
 from tracer.machine.known_calls import KNOWN_CALLS, KnownCalls
-from tracer.machine.processor import Effects, Processor
+from tracer.machine.processor import Processor
 from tracer.machine.recorder import settle_at
 from tracer.machine.recording import Recording
 from tracer.machine.state import NEVER
@@ -56,9 +57,10 @@ class KernelEntries:
         call = entry(*arguments)
         self._states.adopt(before, self._plant)
         if self.recording and effects:
+            opaque = call.opaque or effects.opaque or bool(effects.discards)
             event = KernelEvent(
                 self._thread.steps - 1, call.name, call.arguments, call.result, tuple(effects.reads),
-                tuple(effects.writes), call.emissions, None, call.opaque or effects.opaque, effects.timed,
+                tuple(effects.writes), call.emissions, None, opaque, effects.timed,
                 self._kernel.thread,
             )  # fmt: skip
             self.recording.add_event(event, self._kernel.state.mappings)
@@ -107,12 +109,12 @@ class KernelEntries:
         effects = self._processor.effects
         assert effects
         has_ended = self._cpu.ending.by != state.GOING
-        if has_ended or not known.has_room(len(self._states.known), effects.reads + effects.writes):
+        if has_ended or not known.has_room(len(self._states.known), effects):
             return
         self._states.remember()
         if was_in >= 0 and not (call.opaque or effects.opaque or effects.timed):
             values = (number, *call.arguments)
-            known.add(was_in, values, call.result, effects.reads, effects.writes, self._thread)
+            known.add(was_in, values, call.result, effects, self._thread)
 
     def learn_calls(self, most: int) -> None:
         """From now on, a system call that is made again is answered in compiled code."""

@@ -7,8 +7,9 @@ import ctypes
 from collections.abc import Sequence
 
 from tracer.compiled import Record, address_of, compiled, layout, record_at
+from tracer.machine.effects import Effects
 from tracer.machine.engine import memcmp, memcpy
-from tracer.machine.pages import find_frame, frame_address, map_changed, page_of, writable_address
+from tracer.machine.pages import UNMAPPED, find_frame, frame_address, map_changed, page_of, vacate, writable_address
 from tracer.machine.state import KERNEL
 from tracer.process import PAGE, Transfer
 
@@ -22,6 +23,7 @@ KNOWN_CALL = layout(
     value_count="i8",
     values=("i8", 7),  # its number, and as many arguments as it takes
     result="i8",
+    first_discard="i8",  # pieces without data, of any size
     first_read="i8",
     first_write="i8",
     end="i8",
@@ -54,6 +56,8 @@ def _is_same(cpu: Record, known: Record, call: Record) -> bool:
 @compiled
 def _repeat(cpu: Record, known: Record, call: Record) -> None:
     kernel = cpu.thread.kernel
+    for n in range(call.first_discard, call.first_read):
+        vacate(cpu, known.pieces[n].address, known.pieces[n].address + known.pieces[n].size, UNMAPPED)
     for n in range(call.first_write, call.end):
         piece = known.pieces[n]
         memcpy(writable_address(cpu, piece.address, piece.size), address_of(known.data) + piece.data, piece.size)
@@ -86,9 +90,10 @@ class KnownCalls:
         self._most = min(most, MOST_CALLS)
         self._record, self._calls, self._pieces, self._bytes = record, 0, 0, 0
 
-    def has_room(self, state: int, transfers: Sequence[Transfer]) -> bool:
+    def has_room(self, state: int, effects: Effects) -> bool:
+        transfers = effects.reads + effects.writes
         size = sum(len(transfer.data) for transfer in transfers)
-        pieces = size // PAGE + 2 * len(transfers)
+        pieces = size // PAGE + 2 * len(transfers) + len(effects.discards)
         fits = self._pieces + pieces <= _MOST_PIECES and self._bytes + size <= _MOST_BYTES
         return fits and self._calls < self._most and state < 4 * self._most
 
@@ -103,14 +108,20 @@ class KnownCalls:
                 address, self._pieces, self._bytes = address + size, self._pieces + 1, self._bytes + size
         return first
 
+    def _add_discards(self, discards: Sequence[tuple[int, int]]) -> int:
+        for start, end in discards:
+            piece = self._record.pieces[self._pieces]
+            piece.address, piece.size, self._pieces = start, end - start, self._pieces + 1
+        return self._pieces - len(discards)
+
     def add(
-        self, state: int, values: Sequence[int], result: int | None, reads: Sequence[Transfer],
-        writes: Sequence[Transfer], thread: ctypes.Structure,
-    ) -> None:  # fmt: skip
+        self, state: int, values: Sequence[int], result: int | None, effects: Effects, thread: ctypes.Structure
+    ) -> None:
         self._calls += 1
         call = self._record.calls[self._calls]
         call.value_count, call.values[: len(values)] = len(values), values
         call.thread, call.result = thread.turn.thread, NO_RESULT if result is None else result
         ctypes.memmove(ctypes.byref(call.kernel), ctypes.byref(thread.kernel), _KERNEL_SIZE)
-        call.first_read, call.first_write, call.end = self._add_pieces(reads), self._add_pieces(writes), self._pieces
+        call.first_discard, call.first_read = self._add_discards(effects.discards), self._add_pieces(effects.reads)
+        call.first_write, call.end = self._add_pieces(effects.writes), self._pieces
         call.next, self._record.first_in[state] = self._record.first_in[state], self._calls

@@ -271,13 +271,17 @@ def _vacate(cpu: Record, frame: int, target: int) -> None:
         memset(writable_address(cpu, cpu.frames[frame].page << PAGE_BITS, PAGE), 0, PAGE)
 
 
-@entry
-def vacate(cpu_address: int, start: int, end: int, target: int) -> None:
+@compiled
+def vacate(cpu: Record, start: int, end: int, target: int) -> None:
     """Zero some pages, first moving them to `target` unless that is UNMAPPED."""
-    cpu = cpu_at(cpu_address)
     first, pages, frames = page_of(start), page_of(end - start), cpu.frame_count
     for n in range(min(pages, frames)):  # a huge range has few frames
         frame = find_frame(cpu, first + n) if pages < frames else n
         offset = (cpu.frames[frame].page - first) << PAGE_BITS
         if frame >= FIRST_FRAME and 0 <= offset < end - start:
             _vacate(cpu, frame, UNMAPPED if target == UNMAPPED else target + offset)
+
+
+@entry
+def vacate_at(cpu_address: int, start: int, end: int, target: int) -> None:
+    vacate(cpu_at(cpu_address), start, end, target)

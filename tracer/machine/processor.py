@@ -12,8 +12,9 @@ from tracer.guest import BadAddress
 from tracer.isa.base import Isa
 from tracer.isa.modes import THUMB
 from tracer.machine import x86
+from tracer.machine.effects import Effects
 from tracer.machine.emulators import Emulators
-from tracer.machine.pages import UNMAPPED, accessible, transfer, vacate
+from tracer.machine.pages import UNMAPPED, accessible, transfer, vacate_at
 from tracer.machine.parking import move_registers
 from tracer.machine.run import get_word_at, map_changed_at, set_word_at
 from tracer.machine.state import REGION, WITHHELD_SHIFT
@@ -40,15 +41,6 @@ class Regions(NamedTuple):
 
     rows: Array
     address: int
-
-
-class Effects:
-    """What Python has done to the guest since the last step."""
-
-    def __init__(self) -> None:
-        self.reads: list[Transfer] = []
-        self.writes: list[Transfer] = []
-        self.opaque = self.timed = False
 
 
 class Processor:
@@ -121,11 +113,15 @@ class Processor:
         transfer(self._cpu, signed(address), bytearray(data), True)
 
     def discard(self, start: int, end: int) -> None:
-        self.move(start, UNMAPPED, end - start)
+        self.accesses += 1
+        vacate_at(self._cpu, start, end, UNMAPPED)
+        if self.effects:
+            self.effects.opaque |= bool(self.effects.reads or self.effects.writes)  # their order is not kept
+            self.effects.discards.append((start, end))
 
     def move(self, source: int, target: int, size: int) -> None:
         self.accesses += 1
-        vacate(self._cpu, source, source + size, target)
+        vacate_at(self._cpu, source, source + size, target)
         self._be_opaque()
 
     def _be_opaque(self) -> None:

@@ -5,10 +5,11 @@ from signal import SIGILL, SIGTRAP
 from tracer.isa.base import LONGEST_INSTRUCTION, Isa, Trap, Unsupported
 from tracer.machine import state
 from tracer.machine.catalogue import Catalogue
+from tracer.machine.effects import Effects
 from tracer.machine.emulators import Emulators
 from tracer.machine.kernel_entries import KernelEntries
 from tracer.machine.kernel_states import KernelStates
-from tracer.machine.processor import Denied, Effects, Processor
+from tracer.machine.processor import Denied, Processor
 from tracer.machine.recorder import settle_at
 from tracer.machine.run import raise_signal_at
 from tracer.machine.state import NO_ADDRESS
