@@ -5,6 +5,7 @@ import os
 import shutil
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -74,6 +75,16 @@ def test_a_library_is_missing_until_a_sysroot_has_it(tmp_path):
     with pytest.raises(BadInput, match=r"libabsent\.so"):
         record(tmp_path / "trace", [program])
     assert record(tmp_path / "trace", [program], sysroot=str(tmp_path / "root")).summary.ending.status == 9
+
+
+def test_a_sysroots_own_loader_takes_nothing_from_the_host(tmp_path):
+    sysroot, program = "/usr/i686-linux-gnu", build("sum.c", 32)
+    assert "/etc/ld.so.cache" in record(tmp_path / "host", [program]).copied_files
+    trace = record(tmp_path / "trace", [program], sysroot=sysroot)
+    libraries = {os.path.basename(path): trace.file(path).data for path in trace.copied_files if path != str(program)}
+    assert libraries == {name: Path(sysroot, "lib", name).read_bytes() for name in ("ld-linux.so.2", "libc.so.6")}
+    host = Host.live(None, sysroot)
+    assert host.status("/usr/lib/absent-linux-gnu") == host.status("/usr/lib/x86_64-linux-gnu")
 
 
 def test_the_copies_alone_give_the_same_run(tmp_path, monkeypatch):

@@ -1,6 +1,8 @@
 """The only code of the kernel that touches the host. It only reads, and keeps a copy of every answer."""
 
+import glob
 import os
+import re
 import stat
 from collections.abc import Callable, Iterable
 from typing import BinaryIO
@@ -13,6 +15,8 @@ from tracer.process import PAGE, HostFile
 STDIN_NOTE = "<stdin>"  # the entry of `files` that describes standard input
 SPECIAL_FILE = "a pipe, socket or device of the host; give the program a regular file"
 VIRTUAL_ROOTS = ("/proc/", "/sys/", "/dev/")
+_LOADER_SETTINGS = re.compile(r"/etc/(ld\.so\.(cache|preload)|ld-musl-[^/]+\.path)")
+_MULTIARCH = re.compile(r"(?:/usr)?/lib/\w+-linux-\w+(/[^/]+|)")
 
 
 def is_virtual(path: str) -> bool:
@@ -95,15 +99,28 @@ class _LiveHost(Host):
         if sysroot is not None and not os.path.isdir(sysroot):
             raise BadInput(f"the sysroot {sysroot} is not a directory")
         self._roots = ("",) if sysroot is None else (os.path.realpath(sysroot), "")
+        self._has_own_loader = sysroot is not None and bool(glob.glob("lib*/ld-*.so*", root_dir=sysroot))
 
     def status(self, path: str) -> HostFile | None:
         if path not in self._known:
             self._known[path] = self._examine(path)
         return self._known[path]
 
+    def _candidates(self, path: str) -> list[str]:
+        """A sysroot's own loader must take the same steps on any host.
+
+        So it gets none of the host's settings. And the multiarch folders, which it tries first and a host may or may
+        not have, show the sysroot's `lib`.
+        """
+        own, *others = (root + path for root in self._roots)
+        if self._has_own_loader and _LOADER_SETTINGS.fullmatch(path):
+            return [own]
+        multiarch = self._has_own_loader and _MULTIARCH.fullmatch(path)
+        return [own, *([f"{self._roots[0]}/lib/{multiarch[1].lstrip('/')}"] if multiarch else []), *others]
+
     def _places(self, path: str) -> list[str]:
         """Where the path exists, in the order of preference."""
-        places = (root + path for root in self._roots)
+        places = self._candidates(path)
         return [place for place in places if not is_virtual(_resolved(place)) and os.path.lexists(place)]
 
     def _examine(self, path: str) -> HostFile | None:
