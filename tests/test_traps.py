@@ -161,6 +161,34 @@ def test_a_refusal_names_the_users_line(tmp_path, bits, link, source, case, mess
     assert not (tmp_path / "trace").exists()
 
 
+def flag_reader(bits, *flags):
+    return build("exception_flags.c", bits, "-msse2", "-mfpmath=sse", "-lm", *flags)
+
+
+@pytest.mark.parametrize("how", [(32, "-static", "-s"), (64, "-O2")])
+@pytest.mark.parametrize("case", ["getcsr", "exact-set", "changed", "status", "test", "environment", "fxsave"])
+def test_a_run_that_uses_exception_flags_is_refused(tmp_path, how, case):
+    command = [flag_reader(*how), case]
+    native = subprocess.run(command, capture_output=True)
+    assert native.returncode or native.stdout.strip(b"0\n")  # the processor has raised one
+    with pytest.raises(BadInput, match="exception flags"):
+        record(tmp_path / "trace", command)
+
+
+@pytest.mark.parametrize("how", [(32, "-static", "-s"), (64, "-O2")])
+def test_a_run_that_only_saves_exception_flags_is_right(tmp_path, how):
+    command = [flag_reader(*how), "saves"]
+    trace = record(tmp_path / "trace", command)
+    assert trace.outputs["stdout"] == subprocess.run(command, capture_output=True, check=True).stdout
+    assert record(tmp_path / "cut", command, max_steps=trace.summary.steps - 9).summary.ending.kind == End.STEP_LIMIT
+
+
+@pytest.mark.parametrize("case", ["fsin", "fcos", "fptan", "fsincos"])
+def test_x87_trigonometry_is_refused(tmp_path, case):
+    with pytest.raises(BadInput, match=r"exception_flags\.c:\d+.*53 bits"):
+        record(tmp_path / "trace", [flag_reader(64, "-O2"), case])
+
+
 @BITS
 def test_x87_functions_have_the_processors_precision(tmp_path, bits):
     program = build("functions.c", bits, "-static", "-lm")

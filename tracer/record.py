@@ -2,13 +2,15 @@
 
 import hashlib
 import io
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from itertools import chain
 from typing import BinaryIO
 
 from tracer.binary.program import Module, Program, Selection
 from tracer.errors import BadInput
 from tracer.files import PathName
+from tracer.inexact import TRIGONOMETRY, depends_on_flags, flag_readings, trigonometry
 from tracer.kernel.host import Host
 from tracer.kernel.loader import launch_for, missing_library
 from tracer.machine.machine import Limits, Machine
@@ -62,7 +64,18 @@ class Capture:
             self._machine.catalogue.in_scope = self._in_scope
         return self._machine.run(NEVER if max_steps is None else max_steps) or Ending(End.STEP_LIMIT)
 
-    def unmet_need(self, ending: Ending) -> str | None:
+    def _needed_flags(self, ending: Ending, program: Program, simulator: Plugin | None) -> Iterator[int]:
+        machine, files = self._machine, self._host.files
+        if readings := flag_readings(machine.catalogue.code, machine.isa, cache(program.own_code)):
+            again = Machine(
+                self._launch, Host.recorded(self._host.stdin_read, files, files.__getitem__), RECORDING_LIMITS
+            )
+            if simulator:
+                again.simulate(simulator)
+            if depends_on_flags(machine, ending, again, readings):
+                yield readings[0].address
+
+    def unmet_need(self, ending: Ending, simulator: Plugin | None = None) -> str | None:
         """Where the run, which is over, needed what the emulator cannot give, and what that was."""
         machine, program = self._machine, self.program()
         machine.end_recording()
@@ -71,9 +84,11 @@ class Capture:
             (unsigned(machine.thread.last_pc) if ending.kind == End.UNSUPPORTED else None, ending.detail),
             (flag_test(program, code, machine.isa), FLAGS_NOT_KEPT),
             (self._unflushed, FLUSHING),
+            (trigonometry(code, machine.isa), TRIGONOMETRY),
         )
+        tried = chain(needs, ((at, FLAGS_NOT_KEPT) for at in self._needed_flags(ending, program, simulator)))
         return next(
-            (f"at {self._trail.place(program, code, at)} it needs {what}" for at, what in needs if at is not None), None
+            (f"at {self._trail.place(program, code, at)} it needs {what}" for at, what in tried if at is not None), None
         )
 
     def save(self, ending: Ending, trial: Trial | None = None) -> None:
@@ -122,7 +137,7 @@ def record(
             raise BadInput(
                 f"cannot load {command[0]} ({library}): install the library, or name a --sysroot that has it"
             )
-        if need := capture.unmet_need(ending):
+        if need := capture.unmet_need(ending, simulator):
             raise BadInput(f"cannot record {command[0]}: {need}")
         if simulator and ending.kind == End.EXIT and machine.thread.ticked_at < 0:
             raise BadInput(f"{command[0]} never reaches the `tick` of {simulator}, so the simulator did not run")

@@ -14,7 +14,7 @@ from tracer.words import unsigned
 _REMEMBERED_CHUNKS = 64
 _MOST_LANES_OF_A_STORE = 5  # the dynamic loader saves all registers at once, and need not be looked up
 _FLAG_TESTS = ("fetestexcept", "fegetexceptflag")
-FLAGS_NOT_KEPT = "floating-point exception flags, which are not kept: test the results instead (isnan, isinf)"
+FLAGS_NOT_KEPT = "floating-point exception flags, which are not kept: test the results (isnan, isinf), and call no fma"
 FLUSHING = "results flushed to zero, which is not emulated: link without -ffast-math and -Ofast"
 _SMALLEST_NORMAL = {4: 1 << 23, 8: 1 << 52}  # as bits
 
