@@ -34,16 +34,18 @@ CRASHES = {
     Cause.SOFTWARE_INTERRUPT: "bkpt wild-call",
     Cause.MISALIGNED_ACCESS: (
         "misaligned-list misaligned-pair misaligned-float misaligned-exclusive misaligned-vector misaligned-pc "
-        "misaligned-stack-float misaligned-stack-exclusive"
+        "misaligned-stack-float misaligned-stack-exclusive misaligned-push misaligned-pop misaligned-stack-pair "
+        "misaligned-loaded-stack misaligned-stack-offset"
     ),
     Cause.UNMAPPED: "null-in-block",
     Cause.NO_EXECUTE_PERMISSION: "run-data",
 }
 RESULTS = (
     "failed-conditions flags-in-block compare-in-block miss-in-block call-in-block indexes table hints exclusives "
-    "divide halves flush-to-zero interworking handler-in-block restart-in-block"
+    "divide halves flush-to-zero interworking handler-in-block restart-in-block passing-misalignment"
 )
-IN_BOTH = "misaligned-pair failed-conditions indexes table hints"  # the rest are tried only in Thumb
+# The rest are tried only in Thumb.
+IN_BOTH = "misaligned-pair misaligned-pop misaligned-stack-offset failed-conditions indexes table hints"
 TABLES = [
     (thumb_formats.NARROW, 2, THUMB),
     (thumb_formats.NARROW, 2, 0x1800 | THUMB),
@@ -106,6 +108,13 @@ def test_a_crash_has_qemus_signal(tmp_path, case, code, cause):
 def test_a_result_is_qemus(tmp_path, case, code):
     trace, _ = record_on_both_engines(tmp_path, traps(case, code))
     assert (trace.summary.ending.status, trace.outputs["stdout"]) == TOOLCHAIN.under_qemu(*traps(case, code))
+
+
+@both_codes
+def test_a_fault_that_misaligns_the_stack_pointer_is_a_bus_error(tmp_path, code):
+    (tmp_path / "faults").write_text("reg:name=sp,at=main,bit=0\nreg:name=sp,at=printf,bit=1\n")
+    rows = rows_of(record(tmp_path / "golden", traps("divide", code)), tmp_path / "db", fault_file=tmp_path / "faults")
+    assert [(row.outcome, row.detail) for row in rows] == [("crash", "SIGBUS")] * 2
 
 
 def test_what_we_cannot_know_is_unsupported(tmp_path):

@@ -57,6 +57,12 @@ int main(int argc, char **argv) {
     CASE("misaligned-vector") RUN("add r1, #8; vld1.8 {d0, d1}, [r1:128]");
     CASE("misaligned-stack-float") RUN("mov r2, sp; sub r3, r2, #18; mov sp, r3; vpush {d0}; mov sp, r2");
     CASE("misaligned-stack-exclusive") RUN("mov r2, sp; sub r3, r2, #18; mov sp, r3; ldrex r0, [sp]; mov sp, r2");
+    CASE("misaligned-push") RUN("mov r2, sp; sub r3, r2, #18; mov sp, r3; b 1f; 1: push {r0, r1}; mov sp, r2");
+    CASE("misaligned-pop") RUN("mov r2, sp; sub sp, #18; cmp r0, r0; it eq; popeq {r0, r3}; mov sp, r2");
+    CASE("misaligned-stack-pair") RUN("mov r2, sp; ldrb r0, [sp, #-17]!; strd r0, r1, [sp]; mov sp, r2");
+    CASE("misaligned-loaded-stack") RUN("mov r2, sp; sub r3, r2, #18; str r3, [r1]; ldr sp, [r1]; ldm sp, {r0, r3}; mov sp, r2");
+    CASE("misaligned-stack-offset") RUN(EITHER("mov r2, sp; vld1.8 {d0[0]}, [sp]!; ldrd r0, r1, [sp]; mov sp, r2", "ldrd r2, r3, [sp, #2]"));
+    CASE("passing-misalignment") RUN("sub sp, #18; str r0, [sp]; ldr r0, [sp]; add sp, #18; push {r0, r1}; pop {r0, r1}");
     CASE("misaligned-pc") RUN("adr r2, 1f; add r2, #2; bx r2; .align 2; 1: nop; nop");
     CASE("null-in-block") RUN("cmp r0, r0; itte eq; addeq r2, r0, #1; ldreq r0, [r0]; movne r0, #1");
     CASE("run-data") RUN("blx r1");

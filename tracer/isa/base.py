@@ -75,6 +75,7 @@ class Screening(NamedTuple):
     # own encoding or from an IT block: see `tracer.isa.modes.skipped_on`. An idle instruction is still a step.
     skipped_on: int = 0
     # With ALIGNED: the address of its first memory lane must be a multiple of this, or `signal` is raised.
+    # On ARM it also holds without, and is checked only where the stack pointer is or may become misaligned.
     alignment: int = 0
     misaligns: bool = False  # with MOVES_STACK: it may do so even if every register that it reads is aligned
 

@@ -7,6 +7,7 @@ from tracer.isa.arm import registers as reg
 from tracer.isa.arm.instruction import Instruction, Use, Verdict
 from tracer.isa.arm.lanes import register_lanes
 from tracer.isa.arm.profiles import ARMV6M, ARMV7EM, ARMV7M
+from tracer.isa.arm.stack import STACK_ALIGNMENT, may_misalign_stack, stack_terms
 from tracer.isa.arm.system import HARDWARE
 from tracer.isa.base import (
     CALLS_KERNEL,
@@ -30,7 +31,7 @@ _PROCESSORS = {
 }
 _DATA_ABORT = 4
 _SEMIHOSTING = 0xBEAB  # bkpt 0xab
-_WORD, _WORD_BITS = 4, 0xFFFFFFFF
+_WORD_BITS = 0xFFFFFFFF
 _STACK_BITS = 0xFFFFFFFC  # the others are always zero
 _INVALID_STATE = Screening(NEXT, RAISES, SIGILL, Cause.INVALID_STATE)
 _SLEEPS = ("wfi", "wfe")
@@ -38,24 +39,6 @@ _SLEEPS = ("wfi", "wfe")
 
 def _is_semihosting(one: Instruction) -> bool:
     return (one.size, one.bits) == (2, _SEMIHOSTING)
-
-
-def _may_misalign_stack(one: Instruction) -> bool:
-    if not one.uses.get("sp", Use()).writes:
-        return False
-    if one.access:
-        return "sp" in one.access.moved or (one.immediate or 0) % _WORD != 0
-    adjusts = one.mnemonic in ("add", "sub") and one.fields.get("n") == reg.SP
-    return not adjusts or one.immediate is None or one.immediate % _WORD != 0
-
-
-def _stack_terms(one: Instruction) -> list[tuple[int, str]]:
-    """The signs and registers whose sum goes to the stack pointer. Empty where it is anything else."""
-    fields = one.fields
-    signs = {"mov": {"m": 1}, "add": {"n": 1, "m": 1}, "sub": {"n": 1, "m": -1}}.get(one.mnemonic, {})
-    if any(fields.get(letter) for letter in "Sky") or any(fields.get(letter, reg.PC) == reg.PC for letter in signs):
-        return []
-    return [(sign, reg.NAMES[fields[letter]]) for letter, sign in signs.items()]
 
 
 class CortexM(Arm):
@@ -83,7 +66,7 @@ class CortexM(Arm):
             monitor_offset=HARDWARE.monitor_offset,
             monitor_words=HARDWARE.monitor_words,
             written_flags="APSR_NZCVQG",
-            stack_alignment=_WORD,
+            stack_alignment=STACK_ALIGNMENT,
             rounds_stack=True,
             only_thumb=True,
         )
@@ -103,8 +86,8 @@ class CortexM(Arm):
             return Screening(NEXT, EMULATED)
         if one.verdict is not Verdict.RUNS:
             return super().screening(one)
-        if _may_misalign_stack(one):  # the emulator would keep the low bits
-            return Screening(NEXT, MOVES_STACK if _stack_terms(one) else EMULATED)
+        if may_misalign_stack(one):  # the emulator would keep the low bits
+            return Screening(NEXT, MOVES_STACK if stack_terms(one) else EMULATED)
         # The emulator's Cortex-M0 checks every access itself.
         return super().screening(one) if self.profile.has_thumb2 else Screening(one.flow)
 
@@ -119,9 +102,9 @@ class CortexM(Arm):
             raise Unsupported("SVC, and exception handlers are not modelled")
         if one.mnemonic in _SLEEPS:
             raise Unsupported(f"{one.mnemonic.upper()}, and interrupts are not modelled")
-        if one.verdict is not Verdict.RUNS or not _may_misalign_stack(one):
+        if one.verdict is not Verdict.RUNS or not may_misalign_stack(one):
             return super().emulate(encoding, address, processor)
-        if not (terms := _stack_terms(one)):
+        if not (terms := stack_terms(one)):
             raise Unsupported(f"{one.mnemonic.upper()} into the stack pointer, which the emulator may misalign")
         processor.set_register("sp", sum(sign * processor.register(name) for sign, name in terms))
         return address + len(encoding)

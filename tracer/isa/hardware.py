@@ -24,7 +24,7 @@ class Hardware(NamedTuple):
     # `Isa.emulate` is asked. Bad addresses never come this way.
     exceptions: Mapping[int, tuple[int, Cause]]
     address_mask: int = -1  # the bits of an address that count
-    stack_alignment: int = 1  # an access by way of the stack pointer is SIGBUS unless that is a multiple of this
+    stack_alignment: int = 1  # while the stack pointer is no multiple of this, accesses are checked for SIGBUS
     rounds_stack: bool = False  # instead it stays one, and a MOVES_STACK that may misalign it is EMULATED
     exception_skew: int = 0  # how far past the instruction the emulator leaves its program counter then
     outside_context: str = ""  # a register that the emulator's saved contexts do not hold whole

@@ -6,7 +6,7 @@ from tracer.isa.x86.registers import AF, CX, FLAGS, FP0, FXSAVE_MXCSR_OFFSET, MX
 from tracer.machine.boxes import uses_boxes
 from tracer.machine.engine import read_word
 from tracer.machine.pages import allows, peek
-from tracer.machine.stack_alignment import may_misalign_stack
+from tracer.machine.stack_alignment import follow_stack, may_misalign_stack
 from tracer.machine.state import cpu_at
 from tracer.machine.x87_stack import x87_filled, x87_physical
 from tracer.process import READ
@@ -78,6 +78,17 @@ def operand_fails(cpu: Record, decoded: Record) -> bool:
         return False  # it faults
     mxcsr = MXCSR_MASKS if hazard == MASKING else peek(cpu, address + FXSAVE_MXCSR_OFFSET, 4)
     return ~peek(cpu, address, 1) & X87_MASKS != 0 or mxcsr & (MXCSR_MASKS | ~MXCSR_BITS) != MXCSR_MASKS
+
+
+@compiled
+def uses_misaligned_stack(cpu: Record, decoded: Record) -> bool:
+    """See `tracer.machine.stack_alignment`."""
+    is_off, index = follow_stack(cpu, decoded), memory_lane(cpu, decoded)
+    if index < 0:
+        return False
+    if cpu.has_thumb:
+        return decoded.alignment > 1 and locate_now(cpu, cpu.lanes[index]) & (decoded.alignment - 1) != 0
+    return is_off and cpu.lanes[index].base == cpu.stack_word
 
 
 @compiled

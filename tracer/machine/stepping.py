@@ -28,11 +28,11 @@ from tracer.machine.hazards import (
     is_misaligned,
     is_out_of_range,
     operand_fails,
+    uses_misaligned_stack,
 )
 from tracer.machine.interventions import keep_holding
 from tracer.machine.landmarks import is_at_mark
 from tracer.machine.recorder import open_step
-from tracer.machine.stack_alignment import uses_misaligned_stack
 from tracer.machine.stand_ins import run_test
 from tracer.machine.thumb import begin_step, finish_step, is_skipped
 from tracer.machine.translation import note_signal

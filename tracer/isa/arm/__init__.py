@@ -14,12 +14,14 @@ from tracer.isa.arm.instruction import Instruction, Verdict
 from tracer.isa.arm.lanes import idle_lanes, lanes_of
 from tracer.isa.arm.profiles import ARMV7A, Profile
 from tracer.isa.arm.rewriting import ArmRewriter
+from tracer.isa.arm.stack import is_aligned_as_stack, keeps_alignment, may_misalign_stack
 from tracer.isa.arm.system import HARDWARE, LINUX
 from tracer.isa.arm.text import text_of
 from tracer.isa.base import (
     ALIGNED,
     CALLS_KERNEL,
     EMULATED,
+    MOVES_STACK,
     NO_EFFECT,
     RAISES,
     Isa,
@@ -47,13 +49,7 @@ _SCREENINGS = {
     Verdict.UNKNOWN: Screening(NEXT, EMULATED),
 }
 _STORED_BITS = {"flags": reg.USER_FLAGS, "fpscr": reg.FPSCR_BITS}
-_COMPLETED = ("push", "pop", "ldm", "stm", "ldrd", "strd")
 _IDLE = ("nop", "pld")
-
-
-def _linux_completes(one: Instruction) -> bool:
-    """It does a misaligned list or pair of general registers. Only those on the stack are too many to check."""
-    return one.access is not None and one.access.base == reg.SP and one.mnemonic in _COMPLETED
 
 
 class Arm(LoadStoreIsa):
@@ -105,9 +101,12 @@ class Arm(LoadStoreIsa):
         """Without its condition."""
         if one.verdict is not Verdict.RUNS:
             return _SCREENINGS[one.verdict]
-        if one.access and one.access.alignment > 1 and one.access.base != reg.PC and not _linux_completes(one):
-            return Screening(one.flow, ALIGNED, SIGBUS, Cause.MISALIGNED_ACCESS, alignment=one.access.alignment)
-        return Screening(one.flow)
+        alignment = one.access.alignment if one.access and one.access.alignment > 1 and one.access.base != reg.PC else 0
+        if may_misalign_stack(one):
+            return Screening(one.flow, MOVES_STACK, alignment=alignment, misaligns=not keeps_alignment(one))
+        if alignment and not is_aligned_as_stack(one):
+            return Screening(one.flow, ALIGNED, SIGBUS, Cause.MISALIGNED_ACCESS, alignment=alignment)
+        return Screening(one.flow, alignment=alignment)
 
     def screen(self, code: bytes) -> Iterator[tuple[bytes, Screening]]:
         mode, start = self.mode, 0

@@ -4,6 +4,7 @@ import struct
 from signal import SIGBUS
 
 from tracer.isa.arm import registers as reg
+from tracer.isa.arm.stack import STACK_ALIGNMENT
 from tracer.isa.hardware import Hardware
 from tracer.isa.linux import Linux, SignalFrame
 from tracer.process import Cause
@@ -17,6 +18,7 @@ HARDWARE = Hardware(
     model="CORTEX_A15",
     registers={name: name.upper() for name in reg.WHOLE} | {"flags": "APSR", "tls": "C13_C0_3"},
     exceptions={_DATA_ABORT: (SIGBUS, Cause.MISALIGNED_ACCESS)},
+    stack_alignment=STACK_ALIGNMENT,
     monitor_offset=3816,
     monitor_words=2,
     before_boot=(("C1_C0_2", _FLOATS_ALLOWED), ("FPEXC", _FLOATS_ON)),
