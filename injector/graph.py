@@ -63,6 +63,8 @@ def _no_trials(results: Results, inquiry: Inquiry) -> BadInput:
         return BadInput(f"{results.path} has no trial with an outcome: all are inactive or unsupported")
     variables = results.query("SELECT DISTINCT operand FROM targets WHERE model = 'var' LIMIT ?", _ORIGINS_NAMED)
     known = f"its variables include {', '.join(name for (name,) in variables)}, and " if variables else ""
+    if in_code := results.query("SELECT model FROM targets WHERE model IN ('mutate', 'encoding', 'fetch') LIMIT 1"):
+        known += f"{in_code[0][0]} faults strike code and no variable, so --probe shows those that reach one, and "
     return BadInput(
         f"no trial of {results.path}{' in the sample' if inquiry.sample else ''} was injected at {inquiry.origin}: "
         f"{known}--each lists every injected location"

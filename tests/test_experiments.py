@@ -12,12 +12,15 @@ import pytest
 from injector.campaign.campaign import run_experiments
 from injector.campaign.control import Order, give_order
 from injector.campaign.experiment_file import read_experiments
+from injector.graph import campaign_graph
 from injector.inject import inject
 from injector.results.file import Results
+from injector.signatures import Inquiry
 from tests.campaigns import rows_of
 from tests.programs import ROOT, build
 from tracer.plugins import Plugin
 from tracer.record import record
+from tracer.trace.file import Trace
 
 ARRESTOR = ROOT / "examples" / "arrestor"
 AIRCRAFT = Plugin.read(f"{ARRESTOR}/plant.py:Aircraft")
@@ -121,6 +124,26 @@ def test_a_simulator_that_raises_names_its_line_and_loses_no_results(arrest, tra
     message = tracer("campaign", tmp_path / "e.toml", "-o", tmp_path / "r.db", status=2)
     line = source[: source.index("assert variables")].count("\n") + 1
     assert f"plant.py, line {line}: AssertionError" in message and len(rows_in(tmp_path / "r.db")) == 21
+    assert message.strip().endswith("in the trial of var:name=set_point,at=main,bit=30")
+
+
+@pytest.mark.parametrize("model", ["dest", "encoding", "reg"])
+def test_a_check_that_raises_names_a_fault_that_makes_it(folder, tracer, model):
+    (folder / "check.py").write_text("def check(golden, faulty):\n    raise ValueError(faulty['stdout'].hex())\n")
+    check = "--check", f"{folder}/check.py:check"
+    message = tracer("campaign", folder / "a", "-o", folder / "r.db", "--model", model, *check, status=2)
+    output, fault = message.strip().rpartition("ValueError: ")[2].split(", in the trial of ")
+    assert inject(Trace(folder / "a"), folder / "faulty", [fault]).outputs["stdout"].hex() == output
+
+
+def test_a_simulators_wrong_write_is_not_the_ticks(arrest, tmp_path):
+    """`clock_tick` only counts, and `measure_distance` reads the drum."""
+    plan = {"model": "var", "targets": ["drum_counter"], "errors": ["bit=0"], "triggers": ["on=write,hit=9"]}
+    rows_of(arrest, tmp_path / "r.db", simulator=AIRCRAFT, **plan)
+    with closing(Results(tmp_path / "r.db")) as results:
+        graph = campaign_graph(results, Inquiry(simulator=AIRCRAFT, jobs=1)).whole
+    entered = {one.name for one in graph.functions if one.entered}
+    assert "measure_distance" in entered and "clock_tick" not in entered
 
 
 def test_a_written_plan_runs_as_it_is_and_with_every_comment_taken_up(folder, tracer):

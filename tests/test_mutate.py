@@ -165,6 +165,10 @@ def test_repeats_and_several_mistakes(golden, tmp_path):
     assert rounds(fault("count", "wrong-arithmetic"), fault("for", "wrong-value")) == -4
 
 
+def test_a_graph_says_why_no_mutant_is_from_a_variable(campaign, tracer):
+    assert "strike code and no variable" in tracer("graph", campaign()[0], "--from", "main::*", "--sample", 3, status=2)
+
+
 def test_weights_are_the_shares_of_operators(campaign, tracer, tmp_path):
     path, rows = campaign()
 

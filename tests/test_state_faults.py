@@ -241,6 +241,7 @@ def test_weights_reach_every_report(tiny, tmp_path, tracer, capfd):
         graphs += [sampled_graph(results.experiments[0], "mem", 10_000, Inquiry())]
         counts = [({node.location: node.count for node in one.nodes}, one.outcomes, one.checks) for one in graphs]
         assert counts[0] == counts[1] == counts[2] and counts[0][0]["sensor"] == 2 * tiny().summary.steps
+        assert graphs[0].functions == graphs[1].functions and graphs[0].functions[0].entered
         assert campaign_graph(results, Inquiry(jobs=1, sample=50)).whole.trials == 50
         assert sampled_graph(results.experiments[0], "mem", 50, Inquiry()).trials == 50
         assert results.trial_count == len(rows) and results.row(len(rows)) == rows[-1]

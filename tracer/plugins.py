@@ -75,6 +75,11 @@ def _module_of(plugin: Plugin) -> types.ModuleType:
     return module
 
 
+def in_trial(error: BadInput, fault: str) -> BadInput:
+    """What the user's code has raised, with the fault that led it there."""
+    return BadInput(f"{str(error).removesuffix(': ')}, in the trial of {fault}")
+
+
 def require_same(plugin: Plugin | None, identity: str | None, made: object, option: str) -> None:
     """A file keeps only a plug-in's identity, so whoever uses the file must name the plug-in again."""
     if identity is None and plugin:

@@ -14,7 +14,7 @@ from injector.bench.uses import Uses
 from injector.criteria import Criteria, Judge
 from injector.golden import Golden
 from propagate.outcome import Outcome, Verdict, signal_name
-from tracer.errors import Failure
+from tracer.errors import BadInput, Failure
 from tracer.isa.base import Screening
 from tracer.machine.emulators import lazy_record
 from tracer.machine.landmarks import add_mark
@@ -35,6 +35,17 @@ class Batch(NamedTuple):
 class Ends(NamedTuple):
     ends: Array  # END, for each trial
     verdicts: list[Verdict]  # what their `verdict` indexes
+
+
+class TrialError(BadInput):
+    """The user's own code has raised in a trial, which is known by its `first` intervention."""
+
+    def __init__(self, message: str, first: int) -> None:
+        super().__init__(message, first)
+        self.message, self.first = message, first
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class Bench:
@@ -98,10 +109,15 @@ class Bench:
         )
         loop.count, loop.next, loop.phase = len(trials), 0, state.IDLE
         while (request := run_trials(address)) != FINISHED:
-            if request == ENDED:
-                self._give_verdict()
-            else:
-                serve(request)
+            try:
+                if request == ENDED:
+                    self._give_verdict()
+                else:
+                    serve(request)
+            except BadInput as error:
+                if loop.phase != state.IN_TRIAL:
+                    raise
+                raise TrialError(str(error), int(trials["first"][loop.next])) from None
         ends[order] = ends.copy()
         return Ends(ends, list(self._verdicts))
 

@@ -7,13 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from injector.bench.bench import Batch, Ends
+from injector.bench.bench import Batch, Ends, TrialError
 from injector.bench.state import END
 from injector.campaign.workers import Workers
 from injector.golden import Golden
 from injector.results.writer import NOT_APPLICABLE, ResultsWriter
 from injector.spaces.base import Shard
 from propagate.outcome import Outcome, Verdict
+from tracer.plugins import in_trial
 from tracer.process import Cause
 from tracer.words import signed
 
@@ -64,9 +65,15 @@ def _store(golden: Golden, writer: ResultsWriter, number: int, shard: Shard, ran
 
 
 def run_batches(
-    batches: Iterable[tuple[Key, Batch]], workers: Workers, goes_on: Callable[[], bool] = lambda: True
+    batches: Iterable[tuple[Key, Batch]],
+    workers: Workers,
+    fault_of: Callable[[Key, int], str],
+    goes_on: Callable[[], bool] = lambda: True,
 ) -> Iterator[tuple[Key, Ends]]:
-    """In the order in which they finish. Once `goes_on` says no, the batches in hand are dropped."""
+    """In the order in which they finish. Once `goes_on` says no, the batches in hand are dropped.
+
+    `fault_of` spells a batch's trial by its index, for when the user's code raises in it.
+    """
     running: dict[Future[Ends], tuple[Key, Batch]] = {}
     waiting = iter(batches)
     while goes_on():
@@ -80,7 +87,12 @@ def run_batches(
             done, _ = wait(running)  # so that a suspect takes no other batch down with it
         for future in done:
             key, batch = running.pop(future)
-            yield key, _run_alone(workers, batch) if isinstance(future.exception(), workers.deaths) else future.result()
+            try:
+                ends = _run_alone(workers, batch) if isinstance(future.exception(), workers.deaths) else future.result()
+            except TrialError as error:
+                index = int(np.flatnonzero(batch.trials["first"] == error.first)[-1])
+                raise in_trial(error, fault_of(key, index)) from None
+            yield key, ends
 
 
 def run_shards(
@@ -95,7 +107,12 @@ def run_shards(
         writer.commit_if_due()
         return goes_on()
 
+    def fault_of(key: tuple[int, Shard], index: int) -> str:
+        _, shard = key
+        row = int(np.flatnonzero(shard.needed)[index])
+        return shard.texts[row] if shard.texts else writer.spell(shard.runs[row])
+
     batches = (((number, shard), shard.batch) for number, shard in shards)
-    for (number, shard), ends in run_batches(batches, workers, commits_and_goes_on):
+    for (number, shard), ends in run_batches(batches, workers, fault_of, commits_and_goes_on):
         _store(golden, writer, number, shard, ends)
         stored(number)

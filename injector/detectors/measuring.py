@@ -15,6 +15,7 @@ from injector.results.file import Experiment, Results, Row
 from injector.signatures import Inquiry, Progress, Retrials, digest_rows, first_model
 from propagate.detectors.base import SILENT
 from tracer.errors import BadInput
+from tracer.plugins import in_trial
 from tracer.trace.tables import Array
 
 
@@ -39,7 +40,10 @@ class Measuring:
     def __call__(self, rows: list[Row]) -> _Batch:
         trials, alarms = [], []
         for number, (row, trial) in enumerate(self._retrials.trials(rows)):
-            watched = self.watcher.watch(trial)
+            try:
+                watched = self.watcher.watch(trial)
+            except BadInput as error:
+                raise in_trial(error, row.fault) from None
             self._retrials.confirm(row, watched.rerun)
             stages = (
                 SILENT if step is None else step for step in (watched.signature.spread_step, watched.wrong_output)

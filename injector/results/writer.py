@@ -118,6 +118,18 @@ class ResultsWriter:
         self._connection.execute("INSERT INTO shards VALUES (?, ?)", (shard, json.dumps(counts)))
         self.shards[shard] = counts
 
+    def spell(self, run: np.void) -> str:
+        """The fault of a run that has no text, as `trials` would give it. Nothing is kept."""
+        query, stored = self._results.query, [run[name].item() for name in ("position", "target", "hit", "bit")]
+        query("SAVEPOINT spelling")
+        try:
+            query("INSERT INTO verdicts VALUES (0, '', '', '', NULL)")
+            query("INSERT INTO runs VALUES (?, ?, ?, ?, 0, 0, 0, 0, 0)", *stored)
+            return query("SELECT fault FROM trials WHERE position = ?", stored[0])[0][0]
+        finally:
+            query("ROLLBACK TO spelling")
+            query("RELEASE spelling")
+
     @contextmanager
     def whole(self) -> Iterator[None]:
         """Keep all that the block adds, or none of it."""

@@ -23,6 +23,11 @@ _FLIPS = """
 Variant = tuple[Instruction, bytes]
 
 
+def _spelled(variants: list[Variant], index: int) -> str:
+    instruction, changed = variants[index]
+    return f"the encoding {changed.hex()} at {instruction.address:#x}"
+
+
 class Variants:
     """It starts with the outcomes of a plain encoding campaign, whose faults are `flips`."""
 
@@ -49,6 +54,6 @@ class Variants:
 
         batches = (batch_of(missing[n : n + _BATCH]) for n in range(0, len(missing), _BATCH))
         with closing(LocalWorkers(self._bench.run, self._jobs)) as workers:
-            for part, (ends, verdicts) in run_batches(batches, workers):
+            for part, (ends, verdicts) in run_batches(batches, workers, _spelled):
                 self._outcomes |= zip(part, (verdicts[n].outcome for n in ends["verdict"].tolist()), strict=True)
         return [self._outcomes[variant] for variant in wanted]

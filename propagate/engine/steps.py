@@ -20,6 +20,7 @@ from propagate.engine.state import (
     CONTROL,
     DATA,
     FAULTY,
+    PROGRAM_COUNTER,
     UNSEEN,
     cell_in,
     change_in,
@@ -73,7 +74,9 @@ def put_changes(state: Record, side: Record) -> None:
         if change.by == BY_FAULT:
             clear(cause)
             note_function(state, index_at(side, side.offset))
-            state.function *= change.step >= state.activation  # an encoding is changed before it is reached
+            # What lies in a register or in memory is no function's error until one reads it. A wrong jump is at once.
+            if change.place == MEMORY or register_at(state, change.where).location != PROGRAM_COUNTER:
+                state.function, state.in_library = 0, False
             if change.place == MEMORY:
                 state.changed_start = min(state.changed_start, change.where)
                 state.changed_end = max(state.changed_end, change.where + change.size)
