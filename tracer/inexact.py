@@ -4,6 +4,7 @@ It keeps no exception flags. Most code that reads them only saves them, or wants
 run is made again with flags set at each reading, and is refused if it then ends otherwise.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
@@ -26,6 +27,7 @@ TRIGONOMETRY = "an x87 sine, cosine or tangent, which has only 53 bits here: cal
 _TRIGONOMETRIC = ("fsin", "fcos", "fsincos", "fptan")
 _READERS = {"stmxcsr": ("mxcsr",), "fnstsw": ("fpsw",), "fnstenv": ("fpsw",), "fnsave": ("fpsw",)}
 _OWN_READERS = _READERS | dict.fromkeys(("fxsave", "fxsave64"), ("mxcsr", "fpsw"))  # the loader's only save
+_SSE_RAISERS = re.compile(r"cvt\w+|(h?add|h?sub|addsub|mul|div|sqrt|min|max|cmp\w*|u?comi|round|dp)[sp][sd]")
 _SOME_FLAGS = sorted(range(1, X87_MASKS), key=int.bit_count)
 _STEPS_TO_SPEND = 20_000_000
 _LONGEST_DETOUR = 10  # times the run. The C library raises again the flags that it finds
@@ -37,14 +39,18 @@ class Reading(NamedTuple):
     is_own: bool
 
 
+def _mnemonics(instructions: Array, isa: Isa) -> Iterator[tuple[int, str]]:
+    for row in instructions:
+        address = unsigned(row["address"])
+        yield address, isa.text(row["encoding"][: row["size"]].tobytes(), address).split()[0]
+
+
 def _floating_point(code: Code, isa: Isa) -> Iterator[tuple[int, str]]:
     """The address and mnemonic of each instruction that has a status word among its operands."""
     names = [code.names.index(name) for name in ("mxcsr", "fpsw") if isa.exception_register and name in code.names]
     described = code.instructions[code.instructions["lanes"] > 0]
     owners = described["first_lane"].searchsorted(np.flatnonzero(np.isin(code.lanes["name"], names)), "right") - 1
-    for row in described[np.unique(owners)]:
-        address = unsigned(row["address"])
-        yield address, isa.text(row["encoding"][: row["size"]].tobytes(), address).split()[0]
+    return _mnemonics(described[np.unique(owners)], isa)
 
 
 def trigonometry(code: Code, isa: Isa) -> int | None:
@@ -60,6 +66,8 @@ def flag_readings(code: Code, isa: Isa, own_code: Callable[[], Selection]) -> li
         for is_own in [own_code().holds(address)]
         for register in (_OWN_READERS if is_own else _READERS).get(mnemonic, ())
     ]
+    if readings and not any(_SSE_RAISERS.fullmatch(mnemonic) for _, mnemonic in _mnemonics(code.instructions, isa)):
+        readings = [reading for reading in readings if reading.register != "mxcsr"]  # its flags are truly clear
     return sorted(readings, key=lambda reading: not reading.is_own)
 
 
