@@ -29,6 +29,7 @@ COMMANDS = [
     "study",
     "compare",
     "drive",
+    "races",
 ]
 BAD_INPUT, FAILURE, INTERRUPTED = 2, 3, 130
 ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000

@@ -1,8 +1,10 @@
-"""A campaign's progress bar."""
+"""Progress bars."""
 
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from injector.campaign.campaign import Progress
@@ -31,6 +33,24 @@ def new_bar() -> Any:
     )
     # It has no thread of its own, because workers are forked while it shows.
     return progress.Progress(*columns, console=console.Console(stderr=True), auto_refresh=False, transient=True)
+
+
+@contextmanager
+def counting(things: str) -> Iterator[Callable[[int, int], None] | None]:
+    """Gives what to tell how many are done, and of how many. Without a terminal there is nothing to tell."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    with new_bar() as bar:
+        task, shown = bar.add_task(things, total=None), 0.0
+
+        def show(done: int, total: int) -> None:
+            nonlocal shown
+            if time.monotonic() - shown > _REFRESH_SECONDS:
+                bar.update(task, completed=done, total=total, refresh=True)
+                shown = time.monotonic()
+
+        yield show
 
 
 class ProgressBar:

@@ -170,10 +170,15 @@ def is_trace(path: PathName) -> bool:
         return file.read(len(_MAGIC)) == _MAGIC
 
 
-@contextmanager
-def writing(path: PathName) -> Iterator[TraceWriter]:
+def refuse_replacing(path: PathName) -> None:
+    """Unless it is a trace, or empty."""
     if os.path.isfile(path) and os.path.getsize(path) and not is_trace(path):
         raise BadInput(f"{path} exists and is not a trace: choose another name, or remove it")
+
+
+@contextmanager
+def writing(path: PathName) -> Iterator[TraceWriter]:
+    refuse_replacing(path)
     with replacing(path) as file, ThreadPoolExecutor(1) as thread:
         yield TraceWriter(file, thread)
 

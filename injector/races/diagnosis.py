@@ -1,0 +1,108 @@
+"""From a failing trace to its cause: candidates are matched, confirmed by other runs, and ranked."""
+
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from injector.races.confirming import Confirmed, confirm, surviving
+from injector.races.runner import Runner
+from injector.races.steering import Hold, holding
+from propagate.outcome import Difference
+from propagate.races.analysis import Analysis
+from propagate.races.candidates import Candidate, Pattern
+from propagate.races.failure import is_hang, symptoms
+from propagate.races.findings import Race, location_of, race_of
+from propagate.races.influence import influence_on
+from propagate.races.origin import Origin, origin_of
+from propagate.races.patterns import Sequel, memory_candidates
+from propagate.races.waits import wait_candidates
+from propagate.summaries import Summaries
+from tracer.trace.file import Trace
+
+MOST_CANDIDATES = 64
+
+
+class Diagnosis(NamedTuple):
+    races: tuple[Race, ...]  # the likeliest cause first
+    origin: Origin | None  # where there are none
+    candidates: int  # that were matched
+    tried: int  # of those, by other runs
+
+
+def _sequel(runner: Runner, run: Analysis, scratch: Path) -> Sequel | None:
+    """An access can be the cause by coming too late: after the failure has ended the run."""
+    history, last = run.history, run.history.site_of(run.history.steps - 1)
+    step = min([last, *(section.entrance for section in run.sections.around(last))])
+    is_alone = set(history.live_threads) <= {history.thread_at(last)}
+    if is_hang(history) or is_alone or step <= runner.first_step:
+        return None
+    *_, replay = holding(runner, history, Hold(history.thread_at(last), step))
+    return Sequel(Analysis(runner.save(replay.schedule, scratch / "sequel"), run), step)
+
+
+def _candidates(
+    runner: Runner, run: Analysis, shown: dict[int, int], summaries: Summaries, scratch: Path
+) -> list[Candidate]:
+    """The closest first, but each set of instructions once before any again."""
+    found = wait_candidates(run) if is_hang(run.history) else []
+    if len(run.history.births) > 1 and not any(one.pattern is Pattern.DEADLOCK and one.reversals for one in found):
+        influence = influence_on(run.history, shown)
+        found += memory_candidates(run, influence, _sequel(runner, run, scratch), summaries)
+    seen: Counter[object] = Counter()
+
+    def repeats(candidate: Candidate) -> int:
+        seen[candidate.code] += 1
+        return seen[candidate.code]
+
+    return sorted(sorted(found, key=lambda candidate: candidate.rank), key=repeats)
+
+
+def _ranked(confirmed: list[Confirmed]) -> list[Confirmed]:
+    """A change that did little else is better evidence. It speaks for any pattern that has both its accesses."""
+    sharp = [{(one.run, one.step) for one in found.reversal} for found in confirmed if found.is_sharp]
+
+    def rank(found: Confirmed) -> tuple[bool, tuple[int, int]]:
+        steps = {(one.run, one.step) for one in found.candidate.moments}
+        return not (found.is_sharp or any(pair <= steps for pair in sharp)), found.candidate.rank
+
+    return sorted(confirmed, key=rank)
+
+
+def _causes(runner: Runner, confirmed: list[Confirmed]) -> list[Confirmed]:
+    """One for a location, and none whose passing run may only have passed by undoing another."""
+    best = list({location_of(found.candidate): found for found in reversed(_ranked(confirmed))}.values())
+    best = sorted(best, key=_ranked(confirmed).index)
+    if len(best) < 2:
+        return best
+    keeps = [surviving(runner, found.passing, [one.candidate for one in best]) for found in best]
+    numbers = range(len(best))
+    needed = [one for one in numbers if not any(keeps[other][one] and not keeps[one][other] for other in numbers)]
+    causes: list[int] = []
+    for one in needed or numbers:
+        if all(keeps[one][other] for other in causes):
+            causes.append(one)
+    return [best[one] for one in causes]
+
+
+def _race(found: Confirmed, summaries: Summaries) -> Race:
+    moments = found.candidate.moments
+    swapped = tuple(moments.index(moment) for moment in found.reversal if moment in moments)
+    return race_of(found.candidate, summaries)._replace(swapped=swapped, passing=found.passing)
+
+
+def diagnose(
+    runner: Runner, failing: Trace, wrong: Difference | None, summaries: Summaries, scratch: Path
+) -> Diagnosis:
+    """The trace has all its operands. `wrong` is given where only the output shows the failure."""
+    run = Analysis(failing)
+    shown = symptoms(run.history, wrong)
+    candidates = _candidates(runner, run, shown, summaries, scratch)
+    confirmed: dict[object, Confirmed] = {}
+    for candidate in candidates[:MOST_CANDIDATES]:
+        if candidate.code not in confirmed and (found := confirm(runner, candidate)):
+            confirmed[candidate.code] = found
+    races = [_race(found, summaries) for found in _causes(runner, list(confirmed.values()))]
+    cycles = [one for one in candidates if one.pattern is Pattern.DEADLOCK and one.code not in confirmed]
+    races += [race_of(cycle, summaries) for cycle in cycles]
+    origin = None if races else origin_of(run, shown, summaries)
+    return Diagnosis(tuple(races), origin, len(candidates), min(len(candidates), MOST_CANDIDATES))

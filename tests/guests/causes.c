@@ -1,0 +1,187 @@
+/* Failures that are harder to explain than those in `races`. The first argument picks one. */
+#include <assert.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef void *Work(void *);
+
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_cond_t filled = PTHREAD_COND_INITIALIZER;
+atomic_flag busy;
+volatile int pending = 2, items, scale = 1, tickets = 1, rounds;
+volatile long counter, sink;
+long *volatile block;
+char message[32] = "7";
+
+static void both(Work *one, Work *other) {
+    pthread_t first, second;
+    pthread_create(&first, NULL, one, NULL);
+    pthread_create(&second, NULL, other, NULL);
+    pthread_join(first, NULL);
+    pthread_join(second, NULL);
+}
+
+static void *use(void *unused) {
+    long first = block[0]; /* used */
+    assert(first == 5);
+    return NULL;
+}
+
+static void *discard(void *unused) {
+    free(block); /* freed */
+    return NULL;
+}
+
+static void *release(void *unused) {
+    long *mine = block; /* seen */
+    block = NULL; /* withdrawn */
+    if (mine)
+        assert(mine[0] == 5);
+    free(mine);
+    return NULL;
+}
+
+static void *consume(void *unused) {
+    pthread_mutex_lock(&lock);
+    if (items == 0) /* tested */
+        pthread_cond_wait(&filled, &lock);
+    int left = items - 1; /* taken */
+    assert(left >= 0);
+    items = left; /* left */
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+static void *produce(void *unused) {
+    for (int i = 0; i < 2; i++) {
+        pthread_mutex_lock(&lock);
+        items++;
+        pthread_cond_broadcast(&filled);
+        pthread_mutex_unlock(&lock);
+    }
+    return NULL;
+}
+
+static void *consume_twice(void *unused) {
+    both(consume, consume);
+    return NULL;
+}
+
+static void *report(void *unused) {
+    int before = pending; /* pending read */
+    pending = before - 1; /* pending written */
+    while (pending)
+        ;
+    return NULL;
+}
+
+static void *count(void *unused) {
+    for (int i = 0; i < rounds; i++) {
+        long before = counter; /* counter read */
+        counter = before + 1; /* counter written */
+    }
+    return NULL;
+}
+
+static void *weigh(void *unused) {
+    int factor = scale; /* Either value will do, but it does reach the failure. */
+    if (block) /* checked */
+        sink = block[factor - scale + 1]; /* followed */
+    return NULL;
+}
+
+static void *retire(void *unused) {
+    scale = 2;
+    block = NULL; /* cleared */
+    return NULL;
+}
+
+static int change_tickets(int by) {
+    while (atomic_flag_test_and_set(&busy))
+        ;
+    int left = tickets + by; /* tickets read */
+    if (by)
+        tickets = left; /* tickets written */
+    atomic_flag_clear(&busy);
+    return left;
+}
+
+static void *buy(void *unused) {
+    if (change_tickets(0) > 0)
+        assert(change_tickets(-1) >= 0);
+    return NULL;
+}
+
+static void *print(void *unused) {
+    snprintf(message, sizeof message, "%d", rounds); /* printed */
+    return NULL;
+}
+
+static void *parse(void *unused) {
+    assert(atoi(message) == 7); /* parsed */
+    return NULL;
+}
+
+static void *look_up(void *text) {
+    int index = atoi(text); /* converted */
+    long *slot = block + 100000000L * index; /* scaled */
+    sink = *slot; /* looked up */
+    return NULL;
+}
+
+static void *count_and_look_up(void *unused) {
+    count(NULL);
+    return look_up(message);
+}
+
+int main(int argc, char **argv) {
+    const char *part = argv[1];
+    block = malloc(4 * sizeof *block); /* allocated */
+    block[0] = 5;
+    if (!strcmp(part, "freed"))
+        both(use, discard);
+    if (!strcmp(part, "stolen"))
+        both(produce, consume_twice);
+    if (!strcmp(part, "spinning"))
+        both(report, report);
+    if (!strcmp(part, "decoy"))
+        both(weigh, retire);
+    if (!strcmp(part, "spinlock"))
+        both(buy, buy);
+    if (!strcmp(part, "formatted"))
+        both(parse, print);
+    if (!strcmp(part, "counting")) {
+        rounds = atoi(argv[2]);
+        both(count, count);
+        assert(counter == 2L * rounds);
+    }
+    if (!strcmp(part, "status")) {
+        rounds = 1;
+        both(count, count);
+        return counter != 2;
+    }
+    if (!strcmp(part, "twice"))
+        both(release, release);
+    if (!strcmp(part, "argument"))
+        look_up(argv[2]);
+    if (!strcmp(part, "input")) {
+        int file = argc > 2 ? open(argv[2], O_RDONLY) : 0;
+        if (read(file, message, sizeof message - 1) > 0) /* input read */
+            look_up(message);
+    }
+    if (!strcmp(part, "always")) {
+        rounds = 3;
+        if (read(0, message, sizeof message - 1) > 0)
+            both(count, count_and_look_up);
+    }
+    if (!strcmp(part, "relock")) {
+        pthread_mutex_lock(&lock);
+        pthread_mutex_lock(&lock); /* relocked */
+    }
+    return 0;
+}

@@ -1,0 +1,197 @@
+"""`tracer races`, against programs whose sources say what their bugs are."""
+
+import json
+
+import pytest
+
+from injector.criteria import Criteria
+from injector.races import races
+from injector.races.runner import NO_OPERANDS, Runner
+from tests.programs import GUESTS, ROOT, build, run_tracer
+from tests.race_programs import PROGRAMS
+from tracer.errors import BadInput
+from tracer.plugins import Plugin
+from tracer.process import End
+from tracer.record import record
+from tracer.schedule import Schedule
+from tracer.trace.file import Trace
+from tracer_cli.main import run
+
+ISAS = ["x86-64", "aarch64"]
+CAUSES = (GUESTS / "causes.c").read_text().splitlines()
+
+
+def line(comment):
+    [number] = [number for number, text in enumerate(CAUSES, 1) if text.endswith(f"/* {comment} */")]
+    return f"causes.c:{number}"
+
+
+def golden_of(folder, program, isa="x86-64", flags=("-static",), mended=False):
+    stdin = program.stdin and program.stdin.read_bytes()
+    return record(folder / "golden", [program.build(isa, *flags, mended=mended)], stdin=stdin, scope=NO_OPERANDS)
+
+
+def criteria_of(folder, program):
+    (folder / "check.py").write_text(f"def right(golden, outputs):\n    return outputs['stdout'] == {program.output}\n")
+    return Criteria(check=Plugin.read(f"{folder}/check.py:right") if program.output else None)
+
+
+def causes(folder, *arguments, isa="x86-64", **options):
+    return record(folder / "golden", [build("causes.c", isa, "-pthread", "-static"), *arguments], **options)
+
+
+def assert_is_the_bug(found, program):
+    [race] = found.races
+    assert race.pattern == program.pattern
+    assert all(map(program.is_at, race.location.split(", ")))
+    assert len(race.location.split(", ")) == len(program.locations)
+    in_order = sorted if program.pattern == "deadlock" else list
+    assert in_order((access.access, access.source) for access in race.accesses) == in_order(program.accesses)
+    first, second, *third = (access.thread for access in race.accesses)
+    assert first != second
+    assert program.pattern == "deadlock" or third in ([], [first])
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+def test_the_true_cause_is_the_one_that_is_reported(program, isa, tmp_path):
+    assert_is_the_bug(races(golden_of(tmp_path, program, isa), criteria=criteria_of(tmp_path, program)), program)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+def test_a_mended_program_reports_nothing(program, isa, tmp_path):
+    golden = golden_of(tmp_path, program, isa, mended=True)
+    found = races(golden, schedules=100, criteria=criteria_of(tmp_path, program))
+    assert found.search.tried > 1
+    assert (found.failure, found.races) == (None, ())
+    assert not (tmp_path / "golden.failing").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "isa", "flags"),
+    [
+        ("overrun", "x86-64", ()),
+        ("locked_seek", "x86-64", ("-O2",)),
+        ("two_locks", "ia32", ("-static",)),
+        ("lost_wakeup", "arm", ("-static",)),
+        ("stack_progress", "riscv64", ("-static",)),
+    ],
+)
+def test_other_builds(name, isa, flags, tmp_path):
+    assert_is_the_bug(races(golden_of(tmp_path, PROGRAMS[name], isa, flags)), PROGRAMS[name])
+
+
+@pytest.mark.parametrize(
+    ("part", "pattern", "location", "comments"),
+    [
+        ("freed", "order", f"heap@{line('allocated')}+0x0", ["freed", "used"]),
+        ("spinning", "RWW", "pending", ["pending read", "pending written", "pending written"]),
+        ("stolen", "RWR", "items", ["tested", "left", "taken"]),
+        ("status", "RWW", "counter", ["counter read", "counter written", "counter written"]),
+        ("twice", "RWW", "block", ["seen", "withdrawn", "withdrawn"]),
+        ("decoy", "RWR", "block", ["checked", "cleared", "followed"]),
+        ("spinlock", "RWR", "tickets", ["tickets read", "tickets written", "tickets read"]),
+        ("formatted", "order", "message", ["printed", "parsed"]),
+    ],
+)
+def test_harder_causes(part, pattern, location, comments, tmp_path):
+    [race] = races(causes(tmp_path, part)).races
+    assert (race.pattern, race.location) == (pattern, location)
+    assert [access.source for access in race.accesses] == [*map(line, comments)]
+
+
+def test_the_confirming_schedule_passes_and_the_saved_one_fails(tmp_path):
+    golden = golden_of(tmp_path, PROGRAMS["locked_stack"])
+    found = races(golden, tmp_path / "saved")
+    command = golden.summary.launch.argv
+    assert record(tmp_path / "again", command, schedule=found.races[0].passing).outputs == golden.outputs
+    again = record(tmp_path / "again", command, schedule=Trace(tmp_path / "saved").summary.launch.schedule)
+    assert b"top >= 0" in again.outputs["stderr"]
+    assert [access.holding for access in found.races[0].accesses] == [("lock",)] * 3
+
+
+@pytest.mark.parametrize("name", ["null_check", "two_locks", "word_count"])
+def test_a_trace_that_fails_is_diagnosed_as_it_is(name, tmp_path):
+    program = PROGRAMS[name]
+    first = races(golden_of(tmp_path, program), criteria=criteria_of(tmp_path, program))
+    again = races(first.trace, criteria=criteria_of(tmp_path, program))
+    assert (again.search, again.trace) == (None, first.trace)
+    assert_is_the_bug(again, program)
+
+
+def test_a_failing_trace_may_lack_operands(tmp_path):
+    program = PROGRAMS["null_check"]
+    golden = golden_of(tmp_path, program)
+    bare = Runner(golden).save(races(golden).failure.schedule, tmp_path / "bare", NO_OPERANDS)
+    assert_is_the_bug(races(bare), program)
+
+
+def test_a_simpler_run_stands_in_for_one_with_many_races(tmp_path):
+    failing = causes(tmp_path, "counting", "300", schedule=Schedule(1, 50))
+    assert failing.summary.ending.kind == End.SIGNAL
+    found = races(failing)
+    assert found.stands_in
+    assert [(race.pattern, race.location) for race in found.races] == [("RWW", "counter")]
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_a_failure_with_no_race_is_followed_to_its_input(isa, tmp_path):
+    (tmp_path / "index").write_text("9")
+    inputs = {
+        "argv[2]": ["argument", "9"], "stdin": ["input"], str(tmp_path / "index"): ["input", tmp_path / "index"],
+    }  # fmt: skip
+    for name, arguments in inputs.items():
+        found = races(causes(tmp_path, *arguments, isa=isa, stdin=b"9"))
+        origin = found.diagnosis.origin
+        assert (found.races, origin.input) == ((), name)
+        assert [link.source for link in origin.links[-3:]] == [line("converted"), line("scaled"), line("looked up")]
+    assert (origin.links[0].source, origin.links[0].by, origin.links[0].writes) == (
+        line("input read"),
+        "read",
+        "message",
+    )
+
+
+def test_a_race_is_not_blamed_for_what_every_schedule_does(tmp_path):
+    found = races(causes(tmp_path, "always", stdin=b"9", schedule=Schedule(1, 5)))
+    assert (found.races, found.diagnosis.origin.input) == ((), "stdin")
+
+
+def test_a_thread_that_takes_its_own_lock(tmp_path):
+    [race] = races(causes(tmp_path, "relock")).races
+    assert (race.pattern, race.location, race.passing) == ("deadlock", "lock", None)
+    assert [(access.source, access.holding) for access in race.accesses] == [(line("relocked"), ("lock",))]
+
+
+def test_only_a_trace_is_replaced(tmp_path):
+    golden = golden_of(tmp_path, PROGRAMS["null_check"])
+    (tmp_path / "golden.failing").write_text("notes")
+    with pytest.raises(BadInput, match="is not a trace"):
+        races(golden)
+    with pytest.raises(BadInput, match="is an input"):
+        races(golden, golden.path)
+    assert (tmp_path / "golden.failing").read_text() == "notes"
+
+
+def test_the_example_is_what_its_walk_through_says(tmp_path, capsys):
+    golden = golden_of(tmp_path, PROGRAMS["overrun"])
+    assert run(["races", str(golden.path), "--fail"]) == 1
+    text, walk_through = capsys.readouterr().out, (ROOT / "examples" / "overrun" / "README.md").read_text()
+    for said in ("RWR on request", "read by `strlen`", "write by `read`", "read by `strcpy`", text.splitlines()[-1]):
+        assert said in text
+        assert said in walk_through
+    done = run_tracer("races", f"{golden.path}.failing", "--json")
+    [race] = json.loads(done.stdout)
+    assert (done.returncode, race["pattern"], race["location"]) == (0, "RWR", "request")
+    assert [(one["thread"], one["access"], one["source"]) for one in race["accesses"]] == [
+        (thread, *access) for thread, access in zip((1, 2, 1), PROGRAMS["overrun"].accesses, strict=True)
+    ]
+
+
+def test_finding_nothing_is_said_to_prove_nothing(tmp_path, capsys):
+    golden = golden_of(tmp_path, PROGRAMS["overrun"], mended=True)
+    assert run(["races", str(golden.path), "--schedules", "5", "--json", "--fail"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out) == []
+    assert "No failure in 5 schedules. That proves nothing" in printed.err
