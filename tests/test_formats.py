@@ -14,7 +14,7 @@ from tracer.accesses import memory_accesses
 from tracer.binary.program import Program
 from tracer.record import record
 from tracer.steps import steps
-from tracer.trace import file
+from tracer.trace import blobs, file
 from tracer.trace.file import Trace
 
 SAMPLES = ROOT / "traces"
@@ -55,9 +55,9 @@ def test_results_of_format_2():
 
 
 def test_unknown_columns_are_ignored_and_a_later_format_is_refused(recorded, tmp_path, monkeypatch, tracer):
-    known, pack = recorded("sort"), file._pack
+    known, pack = recorded("sort"), blobs.pack
     with monkeypatch.context() as patch:
-        patch.setattr(file, "_pack", lambda value: pack(value | {"later": 1} if isinstance(value, dict) else value))
+        patch.setattr(blobs, "pack", lambda value: pack(value | {"later": 1} if isinstance(value, dict) else value))
         later = record(tmp_path / "later", known.summary.launch.argv)
     assert list(steps(later)) == list(steps(known))
     with monkeypatch.context() as patch:

@@ -85,6 +85,7 @@ class KernelEvent(NamedTuple):
     opaque: bool = False  # it used or changed more than `reads` and `writes` say: pages dropped or moved, a signal
     timed: bool = False  # it read the clock
     thread: int = 0
+    signals: tuple[int, ...] = ()  # those that the thread took: into a handler, or to the run's end
 
 
 class Cause(IntEnum):

@@ -5,7 +5,7 @@ import functools
 import json
 from collections.abc import Iterable, Iterator
 
-from propagate.deliveries import deliveries
+from propagate.deliveries import signals_of
 from tracer.binary.program import Program
 from tracer.process import KernelEvent
 from tracer.steps import Operand, Step
@@ -17,15 +17,14 @@ _INDENT = " " * 12
 _LARGEST_DECIMAL = 4095
 
 
-def _events(trace: Trace, step: Step) -> list[KernelEvent]:
-    """With one for a signal that came as its system call returned."""
-    if not (any(event.opaque for event in step.events) or step.number == trace.summary.steps - 1):
-        return list(step.events)
-    named, taken = {event.name for event in step.events}, deliveries(trace, step.number, step.number + 1)
-    return [*step.events, *(KernelEvent(step.number, signal.name) for signal in taken if signal.name not in named)]
+def _events(step: Step) -> Iterator[KernelEvent]:
+    """With one for each signal that came as its system call returned."""
+    for event in step.events:
+        yield event
+        yield from (KernelEvent(step.number, name) for name in signals_of(event) if name != event.name)
 
 
-def json_line(trace: Trace, step: Step) -> str:
+def json_line(step: Step) -> str:
     operands = [
         {"name": operand.name, "before": hex(operand.before), "after": hex(operand.after)}
         | ({} if operand.address is None else {"address": hex(operand.address)})
@@ -33,7 +32,7 @@ def json_line(trace: Trace, step: Step) -> str:
         for operand in step.operands
     ]
     fields = {"step": step.number, "pc": hex(step.pc), "text": step.text, "operands": operands}
-    notes = {"bare": step.bare, "faulted": step.faulted, "events": list(map(_event_fields, _events(trace, step)))}
+    notes = {"bare": step.bare, "faulted": step.faulted, "events": list(map(_event_fields, _events(step)))}
     return json.dumps(fields | {name: note for name, note in notes.items() if note})
 
 
@@ -64,7 +63,7 @@ def listing(trace: Trace, program: Program, steps: Iterable[Step]) -> Iterator[s
                 yield f"{_INDENT}injected {fault.fault}" + (f": {fault.effect}" if fault.effect else "")
         if step.faulted:
             yield f"{_INDENT}faulted, and wrote nothing"
-        yield from (_INDENT + _event_text(event) for event in _events(trace, step))
+        yield from (_INDENT + _event_text(event) for event in _events(step))
 
 
 def _operand_text(program: Program, operand: Operand) -> str:

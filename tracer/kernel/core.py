@@ -25,6 +25,7 @@ class Core:
     echo: Callable[[str, bytes], None] | None
     emissions: tuple[Emission, ...] = ()
     opaque = False
+    taken: tuple[int, ...] = ()  # signals
     thread = 0  # that has entered the kernel
     resumed: Wait | None = None  # where it makes a call again
     most_bytes: int | None = None  # while a fault cuts a transfer short

@@ -89,6 +89,7 @@ def force(kernel: Core, signal: int, cause: Cause, address: int | None) -> None:
 
 
 def _die(kernel: Core, pending: Pending) -> None:
+    kernel.taken += (pending.signal,)
     kernel.state = ended(kernel.state, Ending(End.SIGNAL, pending.signal, pending.cause, pending.address))
 
 
@@ -117,6 +118,7 @@ def _enter(kernel: Core, pending: Pending, action: Action) -> None:
         else:
             force(kernel, SIGSEGV, Cause.SIGNAL_SENT, None)
         return
+    kernel.taken += (pending.signal,)
     blocked = before.blocked | action.mask | (0 if action.flags & SA_NODEFER else bit(pending.signal))
     stack = AlternateStack() if before.stack.flags & SS_AUTODISARM else before.stack
     signals.set_mask(kernel, blocked, suspended_mask=None, stack=stack)

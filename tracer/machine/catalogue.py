@@ -30,9 +30,9 @@ from tracer.isa.modes import THUMB, mode_after
 from tracer.machine.emulators import Emulators
 from tracer.machine.hazards import locate_at
 from tracer.machine.processor import Processor
-from tracer.machine.state import DECODED, MOST_ENTRIES, MOST_LANES, MOST_LANES_OF_ONE, STEPPING
+from tracer.machine.state import DECODED, MOST_ENTRIES, MOST_LANES, STEPPING
 from tracer.process import WRITE, Cause
-from tracer.trace.tables import BRANCH, LANE, NEXT, REPEAT, SYSTEM_CALL, Code
+from tracer.trace.tables import BRANCH, LANE, MOST_LANES_OF_ONE, NEXT, REPEAT, SYSTEM_CALL, Code
 from tracer.words import signed, unsigned
 
 _ROW = struct.Struct("<q16siiihB?6Bb4B?HB?HH")  # DECODED, which this writes several times as fast as NumPy

@@ -53,7 +53,7 @@ class KernelEntries:
         before = self._states.current
         self._kernel.state, self._kernel.thread = before.state, self._thread.turn.thread
         effects = self._processor.effects = Effects() if self.recording or self._learned else None
-        self._plant = before.plant
+        self._plant, self._kernel.taken = before.plant, ()
         call = entry(*arguments)
         self._states.adopt(before, self._plant)
         if self.recording and effects:
@@ -61,7 +61,7 @@ class KernelEntries:
             event = KernelEvent(
                 self._thread.steps - 1, call.name, call.arguments, call.result, tuple(effects.reads),
                 tuple(effects.writes), call.emissions, None, opaque, effects.timed,
-                self._kernel.thread,
+                self._kernel.thread, self._kernel.taken,
             )  # fmt: skip
             self.recording.add_event(event, self._kernel.state.mappings)
             if call.opaque:

@@ -7,7 +7,7 @@ from tracer.compiled import layout, record_at
 from tracer.isa.hardware import MOST_KEPT_WORDS
 from tracer.process import PAGE
 from tracer.trace.columns import CHUNK_STEPS, REMEMBERED_ADDRESSES, STREAMS
-from tracer.trace.tables import CHANGE, INSTRUCTION, LANE, REGISTER_WORDS, SWITCH
+from tracer.trace.tables import CHANGE, INSTRUCTION, LANE, MOST_LANES_OF_ONE, REGISTER_WORDS, SWITCH
 from tracer.words import WORD
 
 NEVER = 1 << 62  # as a step
@@ -19,7 +19,6 @@ MOST_FRAMES = 1 << 22
 MOST_DECODED = 1 << 20
 MOST_ENTRIES = 1 << 21
 MOST_LANES = 1 << 23
-MOST_LANES_OF_ONE = 160
 MOST_INTERVENTIONS = 256
 MOST_ACCESSES = 1 << 21
 MOST_OUTERS = 1 << 14  # for one watch

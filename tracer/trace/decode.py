@@ -44,7 +44,8 @@ def expand(packed: PackedChunk, code: Code, buffer: CellBuffer | None = None) ->
     first_cells = np.empty(len(packed.instructions) + 1, np.int32)
     _count_cells(packed.instructions, code.instructions, first_cells)
     cells = (buffer or CellBuffer()).take(first_cells[-1])
-    lengths = np.frombuffer(packed.lengths + bytes(WORD), np.uint8)
+    # Room for two values to a cell, which keeps a damaged chunk from reading past its streams.
+    lengths = np.frombuffer(packed.lengths.ljust(2 * len(cells) + WORD, b"\0"), np.uint8)
     differences = np.frombuffer(packed.differences + bytes(WORD), np.uint8)
     streams = np.array([(lengths.ctypes.data, differences.ctypes.data)], STREAMS)
     history, memory = np.zeros(len(code.lanes), np.int64), np.zeros(REMEMBERED_ADDRESSES, np.int64)

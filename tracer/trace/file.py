@@ -7,30 +7,28 @@ import hashlib
 import os
 import stat
 import struct
-import threading
 from collections import deque
 from collections.abc import Iterator
 from collections.abc import Mapping as Lookup
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgpack
+import msgspec
 import numpy as np
 import zstandard
-from numpy.lib.format import descr_to_dtype
 
 from tracer.errors import BadInput
 from tracer.files import PathName, replacing
-from tracer.process import Cause, Emission, End, Ending, HostFile, KernelEvent, Launch, Mapping, Transfer, Waiter
-from tracer.schedule import Schedule, Switch
+from tracer.process import HostFile
+from tracer.trace import blobs, checks, values
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.decode import PackedChunk, expand
-from tracer.trace.summary import Injected, Scope, Summary, Trial
-from tracer.trace.tables import CHANGE, INSTRUCTION, LANE, NO_SWITCHES, REGISTER_WORDS, SWITCH, Array, Chunk, Code
-from tracer.words import WORD
+from tracer.trace.summary import Summary
+from tracer.trace.tables import INSTRUCTION, LANE, NO_SWITCHES, Array, Chunk, Code
 
 FORMAT_VERSION = 2
 _MAGIC = msgpack.packb("fault-tracer trace")
@@ -38,77 +36,31 @@ _TRAILER = struct.Struct("<QQ8s")  # where the index lies, and a mark that the f
 _WHOLE = b"tracend\n"
 _CHUNKS_AHEAD = 4
 
+_LONGEST_HEADER = 1024
+_SMALLEST_CHUNK = 32  # bytes
+MOST_CONTENTS = 4 << 30  # of standard input, copied files and outputs together
+_TOO_MUCH = f"its input, files and outputs come to over {MOST_CONTENTS >> 30} GiB"
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    msgpack.UnpackException,
+    zstandard.ZstdError,
+)
+
 Extent = tuple[int, int]  # an offset and a size
 
 
-class _PerThread(threading.local):
-    def __init__(self) -> None:
-        self.decompressor = zstandard.ZstdDecompressor()  # slow to make, and not to be shared
-
-
-_THREAD = _PerThread()
-
-
-def _pack(value: Any) -> bytes:
-    packed = msgpack.packb(value, unicode_errors="surrogateescape")
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(packed)
-
-
-def _pack_table(table: Array) -> dict[str, Any]:
-    columns = {name: table[name] for name in table.dtype.names}
-    return {name: (column.dtype.str, column.shape, column.tobytes()) for name, column in columns.items()}
-
-
-def _unpack_table(columns: dict[str, Any], dtype: np.dtype[Any]) -> Array:
-    known = {name: column for name, column in columns.items() if name in (dtype.names or ())}
-    arrays = {
-        name: np.frombuffer(data, descr_to_dtype(kind)).reshape(shape) for name, (kind, shape, data) in known.items()
-    }
-    table = np.zeros(len(next(iter(arrays.values()))), dtype)
-    for name, array in arrays.items():
-        table[name] = array
-    return table
-
-
-def _named(kind: Any, fields: dict[str, Any], /, **converted: Any) -> Any:
-    """A named tuple from stored fields, less those that this release does not know."""
-    return kind(**{name: value for name, value in (fields | converted).items() if name in kind._fields})
-
-
-@lru_cache(4)  # most chunks repeat the last one's
-def _mappings(rows: Any) -> tuple[Mapping, ...]:
-    return tuple(Mapping(*row[: len(Mapping._fields)]) for row in rows)
-
-
-def _event(row: Any) -> KernelEvent:
-    event = KernelEvent(*row[: len(KernelEvent._fields)])
-    return event._replace(
-        reads=tuple(Transfer(*transfer) for transfer in event.reads),
-        writes=tuple(Transfer(*transfer) for transfer in event.writes),
-        emissions=tuple(Emission(*emission) for emission in event.emissions),
-        mappings=None if event.mappings is None else _mappings(event.mappings),
-    )
-
-
-def _pack_summary(summary: Summary) -> dict[str, Any]:
-    trial = summary.trial and summary.trial._asdict() | {"faults": [fault._asdict() for fault in summary.trial.faults]}
-    parts = {name: getattr(summary, name)._asdict() for name in ("launch", "ending", "scope")}
-    return summary._asdict() | parts | {"trial": trial}
-
-
-def _unpack_summary(fields: dict[str, Any]) -> Summary:
-    launch, ending, trial = fields["launch"], fields["ending"], fields["trial"]
-    schedule = Schedule(*launch.get("schedule", ()))
-    waiters = tuple(Waiter(*row) for row in ending.get("waiters", ()))
-    return _named(
-        Summary,
-        fields,
-        launch=_named(Launch, launch, schedule=schedule._replace(switches=tuple(map(Switch._make, schedule.switches)))),
-        ending=_named(Ending, ending, kind=End(ending["kind"]), cause=Cause(ending["cause"]), waiters=waiters),
-        scope=_named(Scope, fields["scope"]),
-        code_mappings=_mappings(fields["code_mappings"]),
-        trial=trial and _named(Trial, trial, faults=tuple(_named(Injected, fault) for fault in trial["faults"])),
-    )
+class _Index(NamedTuple):
+    summary: dict[str, Any]
+    digest: str
+    chunks: tuple[tuple[Extent, Extent], ...]  # its instructions, and the rest
+    code: Extent
+    stdin: Extent
+    files: dict[str, dict[str, Any]]  # a HostFile, with an extent as its data
+    outputs: dict[str, Extent]
 
 
 class TraceWriter:
@@ -129,9 +81,15 @@ class TraceWriter:
         self, summary: Summary, code: Code, stdin: bytes, files: Lookup[str, HostFile], outputs: Lookup[str, bytes]
     ) -> None:
         self._wait(0)
-        tables = {"instructions": _pack_table(code.instructions), "lanes": _pack_table(code.lanes), "names": code.names}
+        if sum(map(len, [stdin, *(file.data or b"" for file in files.values()), *outputs.values()])) > MOST_CONTENTS:
+            raise BadInput(f"the run is too large for a trace: {_TOO_MUCH}")
+        tables = {
+            "instructions": values.pack_table(code.instructions),
+            "lanes": values.pack_table(code.lanes),
+            "names": code.names,
+        }
         index = {
-            "summary": _pack_summary(summary),
+            "summary": values.pack_summary(summary),
             "chunks": self._chunks,
             "code": self._write(tables),
             "stdin": self._write(stdin),
@@ -141,7 +99,7 @@ class TraceWriter:
             },
             "outputs": {name: self._write(data) for name, data in outputs.items()},
         }
-        self._digest.update(_pack(index["summary"]))
+        self._digest.update(blobs.pack(index["summary"]))
         self._file.write(_TRAILER.pack(*self._write(index | {"digest": self._digest.hexdigest()}), _WHOLE))
 
     def _wait(self, allowed: int) -> None:
@@ -149,20 +107,12 @@ class TraceWriter:
             self._pending.popleft().result()
 
     def _write(self, value: Any) -> Extent:
-        data = _pack(value)
+        data = blobs.pack(value)
         self._digest.update(data)
         return self._file.tell(), self._file.write(data)
 
     def _write_chunk(self, chunk: PackedChunk) -> None:
-        columns = chunk._asdict() | {
-            "registers": chunk.registers.tobytes(),
-            "changes": _pack_table(chunk.changes),
-            "faulted": chunk.faulted.tolist(),
-        }
-        del columns["instructions"], columns["switches"]
-        if len(chunk.switches):
-            columns["switches"] = _pack_table(chunk.switches)
-        self._chunks.append((self._write(chunk.instructions.tobytes()), self._write(columns)))
+        self._chunks.append((self._write(chunk.instructions.tobytes()), self._write(values.pack_chunk(chunk))))
 
 
 def is_trace(path: PathName) -> bool:
@@ -184,60 +134,87 @@ def writing(path: PathName) -> Iterator[TraceWriter]:
 
 
 class Trace:
-    """A recorded run."""
+    """A recorded run. Any of its parts may turn out to be damaged as it is read, which raises BadInput."""
 
     def __init__(self, path: PathName) -> None:
         self.path = Path(path)
+        if self.path.exists() and not self.path.is_file():
+            raise BadInput(f"cannot read {path}: it is not a regular file")
         try:
             self._file = open(path, "rb")  # noqa: SIM115 - held open, so that a new recording cannot swap it
         except OSError as error:
             raise BadInput(f"cannot read {path}: {error.strerror}") from None
-        self._index = self._read_index()
-        self.summary: Summary = _unpack_summary(self._index["summary"])
-        self.digest: str = self._index["digest"]  # of the whole contents
-        self.chunk_count = len(self._index["chunks"])
+        self._size = os.fstat(self._file.fileno()).st_size
+        with self._reading():
+            self._index = self._read_index()
+            self.summary: Summary = values.unpack_summary(self._index.summary)
+            self.digest: str = self._index.digest  # of the whole contents
+            self.chunk_count = len(self._index.chunks)
+            checks.check_summary(self.summary, self.chunk_count)
+            self._check_contents()
 
     def __del__(self) -> None:
         if hasattr(self, "_file"):
             self._file.close()
 
-    def _read_index(self) -> dict[str, Any]:
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE as error:
+            cause = f" ({error})" if type(error) is ValueError else ""
+            raise BadInput(f"{self.path} is damaged{cause}: record it again") from None
+
+    def _read_index(self) -> _Index:
+        size = self._size
         if self._file.read(len(_MAGIC)) != _MAGIC:
             raise BadInput(f"{self.path} is not a trace: make one with `tracer record`")
-        size = os.fstat(self._file.fileno()).st_size
-        if not self._stored((max(size - len(_WHOLE), 0), len(_WHOLE))) == _WHOLE:
+        if self._stored((size - len(_WHOLE), len(_WHOLE))) != _WHOLE:
             raise BadInput(f"{self.path} is cut off: record it again")
-        version = next(msgpack.Unpacker(self._file))["format"]
+        version = msgpack.Unpacker(self._file, max_buffer_size=_LONGEST_HEADER).unpack()["format"]
         if version > FORMAT_VERSION:
             raise BadInput(f"{self.path} has trace format {version}, and this release reads up to {FORMAT_VERSION}")
         offset, length, _ = _TRAILER.unpack(self._stored((size - _TRAILER.size, _TRAILER.size)))
-        return self._read((min(offset, size), min(length, size)))
+        longest_list = max(blobs.LONGEST_LIST, size // _SMALLEST_CHUNK)
+        return values.named(_Index, blobs.unpack(self._stored((offset, length)), longest_list))
+
+    def _check_contents(self) -> None:
+        index = self._index
+        extents = [index.stdin, *filter(None, (file["data"] for file in index.files.values())), *index.outputs.values()]
+        sizes = [blobs.unpacked_size(self._stored((at, min(size, blobs.FRAME_HEADER)))) for at, size in extents]
+        if sum(sizes) > MOST_CONTENTS + blobs.FRAME_HEADER * len(sizes):
+            raise ValueError(_TOO_MUCH)
+        checks.require(index.files[self.summary.launch.executable]["data"], "its executable")
+        checks.require({"stdout", "stderr"} <= index.outputs.keys(), "its outputs")
 
     def _stored(self, extent: Extent) -> bytes:
         offset, size = extent
+        checks.require(0 <= offset <= offset + size <= self._size, "the place of one of its parts")
         return os.pread(self._file.fileno(), size, offset)
 
-    def _read(self, extent: Extent) -> Any:
-        try:
-            packed = _THREAD.decompressor.decompress(self._stored(extent))
-        except zstandard.ZstdError:
-            raise BadInput(f"{self.path} is damaged: record it again") from None
-        return msgpack.unpackb(packed, use_list=False, unicode_errors="surrogateescape")
+    def _read(self, extent: Extent, kind: type = dict) -> Any:
+        with self._reading():
+            value = blobs.unpack(self._stored(extent))
+            checks.require(isinstance(value, kind), "one of its parts")
+        return value
 
     @cached_property
     def code(self) -> Code:
-        tables = self._read(self._index["code"])
-        instructions, lanes = _unpack_table(tables["instructions"], INSTRUCTION), _unpack_table(tables["lanes"], LANE)
-        return Code(instructions, lanes, list(tables["names"]))
+        tables = self._read(self._index.code)
+        with self._reading():
+            instructions = values.unpack_table(tables["instructions"], INSTRUCTION)
+            lanes, names = values.unpack_table(tables["lanes"], LANE), msgspec.convert(tables["names"], list[str])
+            checks.check_code(code := Code(instructions, lanes, names))
+        return code
 
     @cached_property
     def stdin(self) -> bytes:
-        return self._read(self._index["stdin"])
+        return self._read(self._index.stdin, bytes)
 
     @cached_property
     def outputs(self) -> dict[str, bytes]:
         """What the run left behind: "stdout", "stderr", and each file that it wrote, by path."""
-        return {name: self._read(extent) for name, extent in self._index["outputs"].items()}
+        return {name: self._read(extent, bytes) for name, extent in self._index.outputs.items()}
 
     @cached_property
     def switches(self) -> Array:
@@ -248,37 +225,36 @@ class Trace:
     @property
     def paths(self) -> list[str]:
         """The host paths that the run asked about."""
-        return list(self._index["files"])
+        return list(self._index.files)
 
     @property
     def copied_files(self) -> list[str]:
         """The host files whose contents the trace holds."""
-        return [path for path, file in self._index["files"].items() if file["data"] and stat.S_ISREG(file["mode"])]
+        with self._reading():
+            return [path for path, file in self._index.files.items() if file["data"] and stat.S_ISREG(file["mode"])]
 
     def file(self, path: str) -> HostFile:
-        fields = self._index["files"][path]
-        return _named(HostFile, fields, data=fields["data"] and self._read(fields["data"]))
+        with self._reading():
+            fields = self._index.files[path]
+            file = values.named(HostFile, fields, data=self._read(fields["data"], bytes) if fields["data"] else None)
+            checks.check_file(file)
+        return file
 
     def instructions(self, chunk: int) -> Array:
         """A chunk's `instructions` column alone, which is far quicker than all of it."""
-        instructions, _ = self._index["chunks"][chunk]
-        return np.frombuffer(self._read(instructions), np.int32).copy()
+        extent, _ = self._index.chunks[chunk]
+        with self._reading():
+            column = np.frombuffer(self._read(extent, bytes), np.int32).copy()
+            checks.check_instructions(column, chunk % self.chunk_count * CHUNK_STEPS, self.summary, self.code)
+        return column
 
     def packed(self, chunk: int) -> PackedChunk:
         """A chunk without its cells."""
-        _, extent = self._index["chunks"][chunk]
-        columns = self._read(extent)
-        return _named(
-            PackedChunk,
-            columns,
-            instructions=self.instructions(chunk),
-            registers=np.frombuffer(columns["registers"].ljust(REGISTER_WORDS * WORD, b"\0"), np.int64).copy(),
-            changes=_unpack_table(columns["changes"], CHANGE),
-            faulted=np.array(columns["faulted"], np.int64),
-            events=[_event(row) for row in columns["events"]],
-            mappings=_mappings(columns["mappings"]),
-            switches=_unpack_table(columns["switches"], SWITCH) if "switches" in columns else NO_SWITCHES,
-        )
+        _, extent = self._index.chunks[chunk]
+        with self._reading():
+            packed = values.unpack_chunk(self._read(extent), self.instructions(chunk))
+            checks.check_chunk(packed, chunk % self.chunk_count * CHUNK_STEPS, self.summary)
+        return packed
 
     def chunk(self, chunk: int) -> Chunk:
         return expand(self.packed(chunk), self.code)

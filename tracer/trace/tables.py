@@ -15,6 +15,7 @@ from tracer.process import KernelEvent, Mapping
 Array = np.ndarray[Any, Any]
 
 REGISTER_WORDS = 104
+MOST_LANES_OF_ONE = 160  # instruction
 ZERO_WORD = 0  # always zero: stands for an absent base, index or segment
 
 # How an instruction passes control on. A repeated string instruction runs once for each iteration.

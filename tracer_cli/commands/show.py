@@ -48,7 +48,7 @@ def command(
         lines: Iterable[str] = (call_json(program, call) if as_json else call_line(program, call) for call in listed)
     else:
         chosen = steps(trace, first, end, within)
-        lines = (json_line(trace, step) for step in chosen) if as_json else listing(trace, program, chosen)
+        lines = (json_line(step) for step in chosen) if as_json else listing(trace, program, chosen)
     shown = False
     for line in lines if as_json else map(printable, lines):
         print(line)

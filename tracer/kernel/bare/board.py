@@ -77,5 +77,5 @@ class Board(Debugger, Kernel):
                 ending = ending._replace(cause=Cause.NO_EXECUTE_PERMISSION)
             elif device:
                 ending = Ending(End.UNSUPPORTED, address=address, detail=f"{device}, which is not modelled")
-        self.state = ended(self.state, ending)
+        self.state, self.taken = ended(self.state, ending), (signal,)
         return Call(name_of(signal), (), None, (), False)
