@@ -4,16 +4,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from elftools.elf.relocation import RelocationSection
 
-from tracer.binary.dwarf import Range
 from tracer.binary.libc import STANDARD_VERSION, libc_declaration
 from tracer.binary.names import STUB
 from tracer.binary.program import Module, Program, Selection
+from tracer.binary.selection import without
 from tracer.binary.symbols import VENEER_SIZE, Symbol
 from tracer.errors import BadInput
 from tracer.trace.tables import BRANCH, CALL, INDIRECT_JUMP, JUMP, MEMORY, NEXT, RETURN
@@ -35,13 +34,6 @@ class Callee(NamedTuple):
 class _Import(NamedTuple):
     name: str
     address: int  # of its symbol
-
-
-def _without(spans: list[Range], holes: list[Range]) -> list[Range]:
-    for low, high in holes:
-        spans = [part for start, end in spans for part in ((start, min(end, low)), (max(start, high), end))]
-        spans = [(start, end) for start, end in spans if start < end]
-    return spans
 
 
 def _plainness(name: str) -> tuple[bool, int]:
@@ -75,7 +67,7 @@ class Callees:
     def callers(self) -> Selection:
         """Own code. Without debug information that has the stubs too, whose jumps are no further calls."""
         own = self._program.own_code()
-        spans = _without(list(own.ranges), list(self._stub_code.ranges))
+        spans = without(own.ranges, self._stub_code.ranges)
         return Selection.of([*spans, *self._veneers.ranges], own.description)
 
     @cached_property
@@ -96,15 +88,36 @@ class Callees:
     def _reached_from(self, code: Selection) -> list[int]:
         golden, flows = self._golden, self._golden.trace.code.instructions["flow"]
         leaves = np.isin(flows, (CALL, JUMP, INDIRECT_JUMP, BRANCH)) & code.contains(golden.addresses)
-        reached, previous = np.zeros(len(flows), bool), np.zeros(0, np.int32)
-        for _, column in golden.columns():
-            steps, previous = np.concatenate([previous, column]), column[-1:]
-            reached[steps[1:][leaves[steps[:-1]]]] = True
+        reached = np.zeros(len(flows), bool)
+        for _, successors in golden.successions(leaves):
+            reached[successors] = True
         return np.unique(golden.addresses[reached]).tolist()
 
     def _flow(self, step: int) -> int:
         execution = self._golden.execution_at(step)
         return int(self._golden.trace.code.instructions["flow"][execution.entry]) if execution else RETURN
+
+    def _steps_from(self, address: int) -> Iterator[int]:
+        """Those of the thread that first ran an address."""
+        step = self._golden.executed[address].step
+        while step < self._golden.steps:
+            yield step
+            step = int(self._golden.succession.after(step))
+
+    def _return_from(self, function: int) -> int:
+        """The step that follows its first call."""
+        depth = 1
+        for step in self._steps_from(function):
+            if not depth:
+                return step
+            depth += {CALL: 1, RETURN: -1}.get(self._flow(step), 0)
+        return self._golden.steps
+
+    def _first_block(self, address: int) -> Iterator[int]:
+        for step in self._steps_from(address):
+            yield step
+            if self._flow(step) != NEXT:
+                return
 
     @cached_property
     def _choosers(self) -> dict[int, str]:
@@ -119,13 +132,7 @@ class Callees:
     def _versions(self) -> dict[int, int]:
         """What each IFUNC that ran has chosen."""
         golden, machine, versions = self._golden, self._golden.machine(), {}
-        for first, chooser in sorted(
-            (golden.executed[one].step, one) for one in self._choosers if one in golden.executed
-        ):
-            step, depth = first, 1
-            while depth > 0:
-                depth += {CALL: 1, RETURN: -1}.get(self._flow(step), 0)
-                step += 1
+        for step, chooser in sorted((self._return_from(one), one) for one in self._choosers if one in golden.executed):
             machine.run(step)
             versions[chooser] = machine.processor.word(golden.isa.result_word) & ~golden.isa.has_thumb
         return versions
@@ -137,14 +144,11 @@ class Callees:
     def _slots(self, stubs: list[int]) -> Iterator[tuple[int, int]]:
         """The link-time address from which each of these stubs took its destination."""
         golden, machine = self._golden, self._golden.machine()
-        for first, stub in sorted((golden.executed[stub].step, stub) for stub in stubs):
-            for step in count(first):
-                machine.run(step)
-                for lane in golden.lanes_of(golden.instruction_at(machine.thread.pc)):
-                    if lane.place == MEMORY and lane.reads:
-                        yield self._program.executable.link_time(machine.catalogue.locate(lane)), stub
-                if self._flow(step) != NEXT:
-                    break
+        for step, stub in sorted((at, one) for one in stubs for at in self._first_block(one)):
+            machine.run(step)
+            for lane in golden.lanes_of(golden.instruction_at(machine.thread.pc)):
+                if lane.place == MEMORY and lane.reads:
+                    yield self._program.executable.link_time(machine.catalogue.locate(lane)), stub
 
     def _relocated(self, slots: dict[int, int]) -> Iterator[tuple[int, _Import | None]]:
         executable = self._program.executable

@@ -9,6 +9,7 @@ import numpy as np
 
 from injector.callees import Callee, Callees
 from injector.interventions import Action, Change, Intercept, intervention_row, interventions
+from injector.uses.timeline import grouped
 from tracer.binary.arrivals import Arrivals, arrivals
 from tracer.binary.datatypes import Prototype
 from tracer.binary.placements import Placer
@@ -17,8 +18,9 @@ from tracer.errors import BadInput
 from tracer.isa.base import Lane
 from tracer.machine.machine import system_call_numbers
 from tracer.machine.state import ACCESS, MOST_ACCESSES, MOST_INTERVENTIONS, NEVER
-from tracer.process import End
+from tracer.process import End, KernelEvent
 from tracer.steps import kernel_events
+from tracer.threads import threads_at
 from tracer.trace.tables import Array
 
 if TYPE_CHECKING:
@@ -38,6 +40,20 @@ class Interface(NamedTuple):
     callee: Callee
     prototype: Prototype
     places: Arrivals
+
+
+def _whole_calls(events: Iterable[KernelEvent]) -> list[KernelEvent]:
+    """A call that has to wait is one call, with its first step and its last result."""
+    calls: list[KernelEvent] = []
+    waiting: dict[int, int] = {}  # by thread, an index
+    for event in events:
+        if (index := waiting.pop(event.thread, len(calls))) == len(calls):
+            calls.append(event)
+        else:
+            calls[index] = calls[index]._replace(result=event.result)
+        if event.is_unfinished:
+            waiting[event.thread] = index
+    return calls
 
 
 class GoldenCalls:
@@ -87,18 +103,30 @@ class GoldenCalls:
         self.log([point])
         return self._logs[point]
 
+    def _sites(self, steps: Array) -> Array:
+        """The last instruction of own code before each step: its thread's, else any thread's, else -1."""
+        golden = self._golden
+        is_own, threads = self.callees.callers.contains(golden.addresses), threads_at(golden.trace, steps)
+        of_thread, of_any = np.full(len(steps), -1), np.full(len(steps), -1)
+
+        def note(sites: Array, chosen: Array, own: Array, addresses: Array) -> None:
+            later = chosen[steps[chosen].searchsorted(own[0]) :]
+            sites[later] = addresses[own.searchsorted(steps[later], "right") - 1]
+
+        for first_step, column in golden.columns():
+            if len(offsets := np.flatnonzero(is_own[column])):
+                own, addresses = first_step + offsets, golden.addresses[column[offsets]]
+                note(of_any, np.arange(len(steps)), own, addresses)
+                for thread, its in grouped(threads_at(golden.trace, own)):
+                    note(of_thread, np.flatnonzero(threads == thread), own[its], addresses[its])
+        return np.where(of_thread < 0, of_any, of_thread)
+
     @cached_property
     def system_calls(self) -> dict[str, Array]:
-        """SYSTEM_CALL rows by name. The site is the last instruction of own code before the call, or -1."""
-        golden, found = self._golden, defaultdict(list)
-        events = [event for event in kernel_events(golden.trace) if event.name in self.numbers]
-        steps, is_own = np.array([event.step for event in events]), self.callees.callers.contains(golden.addresses)
-        sites = np.full(len(events), -1)
-        for first_step, column in golden.columns():
-            own = np.flatnonzero(is_own[column])
-            if len(own):
-                later = steps.searchsorted(first_step + own[0])
-                sites[later:] = golden.addresses[column[own[own.searchsorted(steps[later:] - first_step, "right") - 1]]]
+        """SYSTEM_CALL rows by name."""
+        found = defaultdict(list)
+        events = _whole_calls(event for event in kernel_events(self._golden.trace) if event.name in self.numbers)
+        sites = self._sites(np.array([event.step for event in events], np.int64))
         for event, site in zip(events, sites.tolist(), strict=True):
             found[event.name].append((event.step, event.result or 0, site))
         return {name: np.array(rows, SYSTEM_CALL) for name, rows in found.items()}

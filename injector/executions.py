@@ -10,6 +10,8 @@ import numpy as np
 from injector.hit_counts import HitCounts
 from tracer.isa.base import LONGEST_INSTRUCTION
 from tracer.machine.state import NEVER
+from tracer.steps import kernel_events
+from tracer.succession import Succession
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.file import Trace
 from tracer.trace.tables import BRANCH, CALL, INDIRECT_JUMP, JUMP, NEXT, RETURN, Array
@@ -37,6 +39,17 @@ class Executions:
 
     def column(self, chunk: int) -> Array:
         return self._described[self.trace.instructions(chunk)]
+
+    @cached_property
+    def succession(self) -> Succession:
+        return Succession(self.trace)
+
+    def successions(self, chosen: Array) -> Iterator[tuple[Array, Array]]:
+        """By chunk, for each step of a chosen INSTRUCTION: that, and the one that its thread runs next."""
+        for chunk in range(self.trace.chunk_count):
+            column, following = self.succession.pairs(chunk)
+            offsets = np.flatnonzero(chosen[self._described][column] & (following >= 0))
+            yield self._described[column[offsets]], self._described[following[offsets]]
 
     @cached_property
     def _described(self) -> Array:
@@ -71,13 +84,9 @@ class Executions:
         instructions, addresses = self.trace.code.instructions, self.addresses
         is_branch, following = instructions["flow"] == BRANCH, addresses + instructions["size"]
         taken, not_taken = np.zeros((2, len(addresses)), bool)
-        previous = np.zeros(0, np.int32)
-        for _, column in self.columns():
-            steps = np.concatenate([previous, column])
-            at = np.flatnonzero(is_branch[steps[:-1]])
-            fell_through = addresses[steps[at + 1]] == following[steps[at]]
-            not_taken[steps[at[fell_through]]] = taken[steps[at[~fell_through]]] = True
-            previous = column[-1:]
+        for branches, successors in self.successions(is_branch):
+            fell_through = addresses[successors] == following[branches]
+            not_taken[branches[fell_through]] = taken[branches[~fell_through]] = True
         not_taken = np.isin(addresses, addresses[not_taken])
         taken |= not_taken & (self.counts > 0) & np.isin(instructions["flow"], (JUMP, INDIRECT_JUMP, CALL, RETURN))
         return np.isin(addresses, addresses[taken]), not_taken
@@ -107,9 +116,11 @@ class Executions:
         return int(self.addresses[self.column(self.trace.chunk_count - 1)[-1]])
 
     def block_start(self, step: int) -> int:
-        """The step at which the basic block that holds a step was entered."""
-        flows = self.trace.code.instructions["flow"]
-        while step and (before := self.execution_at(step - 1)) and flows[before.entry] == NEXT:
+        """The step at which the basic block that holds a step was entered, or its thread's turn began."""
+        flows, ends = self.trace.code.instructions["flow"], self.succession.turn_ends
+        turn = int(ends.searchsorted(step))
+        first = int(ends[turn - 1]) + 1 if turn else 0
+        while step > first and (before := self.execution_at(step - 1)) and flows[before.entry] == NEXT:
             step -= 1
         return step
 
@@ -143,7 +154,7 @@ class Executions:
         return HitCounts(self.addresses, self.column, self.trace.chunk_count)
 
     def writes(self, execution: Execution) -> bool:
-        """False for a step that wrote nothing after all: an idle one, the exit, one that faulted."""
+        """False for a step that wrote nothing after all: an idle one, an exit, a wait, one that faulted."""
         row = self.trace.code.instructions[execution.entry]
         lanes = self.trace.code.lanes[row["first_lane"] :][: row["lanes"]]
         return bool(lanes["writes"].any()) and execution.step not in self.unfinished
@@ -151,7 +162,9 @@ class Executions:
     @cached_property
     def unfinished(self) -> set[int]:
         chunks = range(self.trace.chunk_count if self.summary.faulted_steps else 0)
-        return {self.steps - 1, *(int(step) for chunk in chunks for step in self.trace.packed(chunk).faulted)}
+        faulted = (int(step) for chunk in chunks for step in self.trace.packed(chunk).faulted)
+        events = kernel_events(self.trace) if self.summary.threads > 1 else ()
+        return {self.steps - 1, *faulted, *(event.step for event in events if event.is_unfinished)}
 
     def holders(self, address: int) -> list[Execution]:
         """The first execution of each instruction that has this byte in its encoding."""

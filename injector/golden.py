@@ -28,7 +28,8 @@ from tracer.machine.state import NEVER
 from tracer.plugins import Plugin, require_same
 from tracer.process import End, Mapping
 from tracer.simulator import can_restore
-from tracer.steps import kernel_events
+from tracer.stacks import thread_stacks
+from tracer.steps import kernel_events, mappings_at
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.decode import PackedChunk, expand
 from tracer.trace.file import Trace
@@ -122,6 +123,11 @@ class Golden(Executions):
     @cached_property
     def maps(self) -> MapHistory:
         return MapHistory(self)
+
+    @cached_property
+    def thread_stacks(self) -> Selection:
+        events = kernel_events(self.trace) if self.summary.threads > 1 else ()
+        return Selection.of(thread_stacks(events, mappings_at(self.trace, 0)), "the stacks of threads")
 
     @cached_property
     def clocks(self) -> Clocks:

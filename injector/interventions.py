@@ -35,6 +35,7 @@ class Watch(NamedTuple):
     on: int = 0
     logs: bool = False
     field: int = 0
+    per_thread: bool = False
 
     @property
     def may_move(self) -> bool:
@@ -82,7 +83,7 @@ class Action(NamedTuple):
     intercept: Intercept = Intercept()
 
 
-_WATCH_STATE = (0,) * (len(WATCH.names or ()) - len(Watch._fields))
+_WATCH_STATE = np.zeros(1, WATCH).item()[len(Watch._fields) :]
 _INTERCEPT_STATE = (0,) * (len(INTERCEPT.names or ()) - len(Intercept._fields))
 _STATE = (0,) * (len(INTERVENTION.names or ()) - (INTERVENTION.names or ()).index("phase"))
 

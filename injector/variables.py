@@ -11,8 +11,10 @@ from injector.interventions import Action, Watch, intervention_row, intervention
 from tracer.binary.names import Name, is_path_ending, wildcard
 from tracer.binary.variables import Part, Probe, Variable, Variables
 from tracer.errors import BadInput
+from tracer.machine.instances import nearest_at
 from tracer.machine.machine import Machine
 from tracer.machine.state import ACCESS, MOST_ACCESSES, MOST_INTERVENTIONS, NOWHERE, ON_WRITE
+from tracer.threads import threads_at
 from tracer.trace.tables import MEMORY, REGISTER, Array
 from tracer.words import WORD, signed
 
@@ -121,7 +123,15 @@ class GoldenVariables:
         first, end = self.placements["variable"].searchsorted([probe.variable.number, probe.variable.number + 1])
         part = probe.part
         field = signed(part.mask) if on == ON_WRITE and is_bit_field(part) and part.size <= WORD else 0
-        return Watch(int(first), int(end - first), part.offset, part.size, on, field=field)
+        return Watch(
+            int(first),
+            int(end - first),
+            part.offset,
+            part.size,
+            on,
+            field=field,
+            per_thread=probe.variable.address is None,
+        )
 
     def _logged_watch(self, probe: Probe, on: int) -> Watch:
         """One log serves every part of a variable that is always kept whole, but for writes to its bit-fields."""
@@ -175,9 +185,8 @@ class GoldenVariables:
             machine = self._watching([intervention_row(Action(watch=watch)) for watch in watches])
             for step, number in sorted((step, n) for n, watch in enumerate(watches) for step in steps[watch]):
                 machine.run(step + 1)  # a watch tells where it was before the last step
-                seen = machine.cpu.interventions[number].watch
-                location = None if seen.place == NOWHERE else Location(int(seen.place), int(seen.where))
-                self._locations[watches[number], step] = location
+                seen = Location(*nearest_at(machine.address, number, int(threads_at(self._golden.trace, step))))
+                self._locations[watches[number], step] = None if seen.place == NOWHERE else seen
 
     def location(self, probe: Probe, step: int) -> Location | None:
         """Where a part is just before a step. None where it is out of scope or optimised out."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from tracer.binary.selection import Selection
 from tracer.steps import cells_of, chosen_steps
+from tracer.succession import Succession
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.file import Trace
 from tracer.trace.tables import CALL, MEMORY, RETURN, Array, Chunk
@@ -30,7 +31,7 @@ class Calls(NamedTuple):
 
     step: Array
     pc: Array
-    target: Array  # the next step's pc, or 0 if the run ended
+    target: Array  # the pc of its thread's next step, or 0 if there is none
     is_return: Array
 
 
@@ -63,10 +64,8 @@ def calls(
 ) -> Iterator[Calls]:
     """Those whose instruction lies `within`, bare steps too. One that faulted is left out."""
     addresses, flows = trace.code.instructions["address"].astype(np.uint64), trace.code.instructions["flow"]
+    succession, targets = Succession(trace), np.append(addresses, np.uint64(0))
     for chunk, offsets in chosen_steps(trace, first, end, within, np.isin(flows, (CALL, RETURN))):
         offsets = offsets[~np.isin(offsets + chunk.first_step, chunk.faulted)]
-        following = chunk.first_step // CHUNK_STEPS + 1
-        beyond = addresses[trace.instructions(following)[0]] if following < trace.chunk_count else np.uint64(0)
-        pcs = np.append(addresses[chunk.instructions], beyond)
-        is_return = flows[chunk.instructions[offsets]] == RETURN
-        yield Calls(chunk.first_step + offsets, pcs[offsets], pcs[offsets + 1], is_return)
+        own, following = (column[offsets] for column in succession.pairs(chunk.first_step // CHUNK_STEPS))
+        yield Calls(chunk.first_step + offsets, addresses[own], targets[following], flows[own] == RETURN)

@@ -31,6 +31,7 @@ class ThreadStatus(NamedTuple):
     thread: int
     slot: int  # where the machine keeps its registers
     status: int
+    is_in_call: bool = False  # it has had to wait, so its next step goes on with the same system call
 
 
 class HostFile(NamedTuple):
@@ -86,6 +87,11 @@ class KernelEvent(NamedTuple):
     timed: bool = False  # it read the clock
     thread: int = 0
     signals: tuple[int, ...] = ()  # those that the thread took: into a handler, or to the run's end
+
+    @property
+    def is_unfinished(self) -> bool:
+        """A system call that waits while other threads run, or that ends its thread."""
+        return self.result is None and not self.opaque and (bool(self.arguments) or self.name == "pause")
 
 
 class Cause(IntEnum):

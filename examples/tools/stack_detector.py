@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from propagate.detectors.base import Check, Detector, Tally, Training
+from propagate.detectors.base import Check, Detector, States, Tally, Training
 from propagate.detectors.view import View
 from tracer.trace.tables import CALL, Array
 
@@ -18,12 +18,14 @@ def depths(view: View, state: dict[str, int]) -> Array:
 class CallDepth(Detector):
     """Calls nest no deeper than they did in training."""
 
+    per_thread = True
+
     def __init__(self, training: Training) -> None:
         self.deepest = 0
         for run in training.runs:
-            state = self.start()
+            states = States(self)
             for view in run.views():
-                self.deepest = depths(view, state).max(initial=self.deepest)
+                self.deepest = depths(view, states.of(view)).max(initial=self.deepest)
         self.checks = [Check(f"at most {self.deepest} calls are open")]
 
     def start(self) -> dict[str, int]:

@@ -22,12 +22,9 @@ class Checkpoint(NamedTuple):
 def _rarity(golden: Golden) -> Array:
     """How often each instruction ran, or NEVER unless it always starts a basic block."""
     flows = golden.trace.code.instructions["flow"]
-    falls_through, fallen_into = flows == NEXT, flows == REPEAT
-    previous = np.zeros(1, np.int32)
-    for _, column in golden.columns():
-        before = np.concatenate([previous, column[:-1]])
-        fallen_into[column[falls_through[before]]] = True
-        previous = column[-1:]
+    fallen_into = flows == REPEAT
+    for _, successors in golden.successions(flows == NEXT):
+        fallen_into[successors] = True
     return np.where(fallen_into, NEVER, golden.counts)
 
 

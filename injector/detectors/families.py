@@ -13,6 +13,7 @@ from propagate.detectors.ideal import IdealVariables
 from propagate.detectors.instructions import Overflow, ValidOpcodes
 from propagate.detectors.loop_bounds import LoopBounds
 from propagate.detectors.recomputation import Recomputation
+from propagate.detectors.shared_views import SharedViews
 from propagate.detectors.timers import Heartbeats, InstructionCount, Watchdog
 from propagate.detectors.values.detector import Values
 
@@ -31,6 +32,7 @@ DETECTORS: list[type[Detector]] = [
     #
     # Values.
     Values,
+    SharedViews,
     #
     # Placement.
     IdealVariables,

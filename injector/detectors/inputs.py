@@ -16,13 +16,16 @@ class Inputs(NamedTuple):
 
 
 def _input_of(trace: Trace) -> object:
-    """Two recordings of one input may differ in their scope, and in where the program and its files lay."""
+    """Two recordings of one input may differ in their scope, and in where the program and its files lay.
+
+    Threads that take other turns make another input.
+    """
     summary = trace.summary
     files = {path: trace.file(path).data for path in trace.copied_files}
     code = {mapping.name for mapping in summary.code_mappings}
     arguments = tuple(files.get(word, word) for word in summary.launch.argv[1:])
     read = frozenset(data for path, data in files.items() if path not in code)
-    return arguments, summary.launch.environment, trace.stdin, read, summary.simulator
+    return arguments, summary.launch.environment, trace.stdin, read, summary.simulator, (*trace.switches.tolist(),)
 
 
 def _fault_free(trace: Trace, golden: Golden, option: str) -> Golden:

@@ -3,12 +3,11 @@
 import inspect
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 
 from injector.golden import Golden
-from propagate.detectors.base import SILENT, Detector, FaultFree, IdealDetector, Tally, Training
+from propagate.detectors.base import SILENT, Detector, FaultFree, IdealDetector, States, Tally, Training
 from propagate.detectors.settings import Settings
 from propagate.detectors.view import Facts, View, views_of
 from propagate.signature import Signature
@@ -43,11 +42,11 @@ class Panel:
         self.ideal_names = {name for one in ideal for name in names_of(one)}
         self.probes = [probe for one in ideal for probe in one.probes]
 
-    def start(self) -> list[Any]:
-        return [one.start() for one in self.detectors]
+    def start(self) -> list[States]:
+        return [States(one) for one in self.detectors]
 
-    def resume(self, states: Sequence[Any]) -> list[Any]:
-        return [one.resume(state) for one, state in zip(self.detectors, states, strict=True)]
+    def resume(self, states: Sequence[States]) -> list[States]:
+        return [one.copy() for one in states]
 
     def alarms_in(self, views: Iterable[View], ending: Ending, steps: int) -> Array:
         """The step of each check's first alarm in a whole fault-free run."""
@@ -60,15 +59,15 @@ class Panel:
 class Watch:
     """A panel's pass over one run."""
 
-    def __init__(self, panel: Panel, states: list[Any], is_counting: bool = False) -> None:
+    def __init__(self, panel: Panel, states: list[States], is_counting: bool = False) -> None:
         self.states = states
         self._first, self.evaluations = np.full(len(panel.checks), SILENT), np.zeros(len(panel.checks), np.int64)
         tallies = [Tally(self._first[span], self.evaluations[span], is_counting) for span in panel.spans]
         self._each = [each for each in zip(panel.detectors, states, tallies, strict=True) if len(each[0].checks)]
 
     def see(self, view: View) -> None:
-        for detector, state, tally in self._each:
-            detector.watch(view, state, tally)
+        for detector, states, tally in self._each:
+            detector.watch(view, states.of(view), tally)
 
     def compare(self, signature: Signature) -> None:
         for detector, _, tally in self._each:
@@ -77,8 +76,9 @@ class Watch:
 
     def finish(self, ending: Ending | None, steps: int) -> Array:
         """The step of each check's first alarm, or SILENT if none came in time."""
-        for detector, state, tally in self._each:
-            detector.finish(ending, steps, state, tally)
+        for detector, states, tally in self._each:
+            for state in states.all():
+                detector.finish(ending, steps, state, tally)
         if not (ending and ending.kind == End.BLOCKED):
             self._first[self._first >= steps] = SILENT
         return self._first

@@ -1,7 +1,7 @@
 """The one pass over a trial that all detectors and its signature share."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +11,16 @@ from injector.detectors.panel import Panel, Watch
 from injector.golden import Golden
 from injector.rerun import Rerun, Rerunner
 from injector.trials import Trial
-from propagate.detectors.view import NO_INSTRUCTION, Facts, views_of
+from propagate.detectors.base import States
+from propagate.detectors.view import Facts, Past, cut_into_views, views_of
 from propagate.signature import Comparer, Signature
 from tracer.process import KernelEvent
 from tracer.trace.tables import Array, Chunk
 
 
 class _Checkpoint(NamedTuple):
-    states: list[Any]
-    previous: int  # the instruction of the step before
+    states: list[States]
+    pasts: dict[int, Past]  # by thread
 
 
 class Watched(NamedTuple):
@@ -36,12 +37,11 @@ class Watcher:
         self._facts, self._machines = Facts(), self._rerunner.machines
         self._checkpoints: dict[int, _Checkpoint] = {}
         self._output = GoldenOutput(golden.trace, judge)
-        watch, previous = Watch(panel, panel.start(), is_counting=True), NO_INSTRUCTION
+        watch, pasts = Watch(panel, panel.start(), is_counting=True), dict[int, Past]()
         for step, chunks in self._rerunner.golden_stretches():
-            self._checkpoints[step] = _Checkpoint(panel.resume(watch.states), previous)
-            for view in views_of(chunks, self._facts, previous):
+            self._checkpoints[step] = _Checkpoint(panel.resume(watch.states), pasts.copy())
+            for view in views_of(chunks, self._facts, pasts):
                 watch.see(view)
-                previous = int(view.instructions[-1])
         self.golden_alarms = watch.finish(golden.summary.ending, golden.steps)
         self.costs = watch.evaluations + np.array([check.cost for check in panel.checks], np.int64)
 
@@ -54,11 +54,12 @@ class Watcher:
         events: list[KernelEvent] = []
 
         def watched() -> Iterator[Chunk]:
-            decoded = ((chunk, run.code) for chunk in run.chunks())
-            for view in views_of(decoded, self._facts, checkpoint.previous, rerun.miswrites):
-                watch.see(view)
-                events.extend(view.chunk.events)
-                yield view.chunk
+            pasts = checkpoint.pasts.copy()
+            for chunk in run.chunks():
+                for view in cut_into_views(chunk, run.code, self._facts, pasts, rerun.miswrites):
+                    watch.see(view)
+                events.extend(chunk.events)
+                yield chunk
 
         chunks = watched()  # each is decoded once, and shown to the detectors on its way to the comparison
         signature = self._comparer.signature(run._replace(chunks=lambda: chunks), trial.activation, rerun.exits)

@@ -83,6 +83,10 @@ def _runs(before: Experiment, after: Experiment) -> Iterator[str]:
         yield "the golden runs have different environments"
     if old.summary.launch.isa != new.summary.launch.isa:
         yield _differ("the instruction sets differ", old.summary.launch.isa, new.summary.launch.isa)
+    if old.summary.threads != new.summary.threads:
+        yield _differ("the numbers of threads differ", old.summary.threads, new.summary.threads)
+    elif old.summary.threads > 1 and old.summary.launch.schedule != new.summary.launch.schedule:
+        yield "the golden runs have different schedules, which alone can change the outcomes"
     code = {mapping.name for trace in (old, new) for mapping in trace.summary.code_mappings}
     for path in sorted(set(old.copied_files) & set(new.copied_files) - code):
         if old.file(path).data != new.file(path).data:

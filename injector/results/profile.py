@@ -70,8 +70,18 @@ def _stretches(chunk: Chunk) -> Iterator[tuple[int, int, Sequence[Mapping]]]:
     yield first, len(chunk.instructions), mappings
 
 
-def _spans(mappings: Sequence[Mapping]) -> tuple[Array, Array]:
-    ordered = sorted(mappings, key=lambda mapping: signed(mapping.start))
+def _with_stacks(mappings: Sequence[Mapping], stacks: dict[int, int]) -> Iterator[Mapping]:
+    """`stacks` has the end of each thread's, by its start."""
+    for mapping in mappings:
+        if mapping.start in stacks and stacks[mapping.start] <= mapping.end:
+            yield mapping._replace(end=stacks[mapping.start], name="[stack]")
+            yield mapping._replace(start=stacks[mapping.start])
+        else:
+            yield mapping
+
+
+def _spans(mappings: Sequence[Mapping], stacks: dict[int, int]) -> tuple[Array, Array]:
+    ordered = sorted(_with_stacks(mappings, stacks), key=lambda mapping: signed(mapping.start))
     bounds = [np.iinfo(np.int64).min, *(signed(bound) for one in ordered for bound in (one.start, one.end))]
     return np.array(bounds), np.array([0, *(area for one in ordered for area in (AREAS.index(_area(one)), 0))])
 
@@ -79,12 +89,13 @@ def _spans(mappings: Sequence[Mapping]) -> tuple[Array, Array]:
 def _pointers(golden: "Golden", selection: "Selection") -> list[tuple[str, str, int]]:
     words = np.array(golden.isa.anatomy.pointer_words)
     counts = np.zeros((len(words), len(AREAS)), np.int64)
+    stacks = dict(golden.thread_stacks.ranges)
     for chunk, code in golden.chunks():
         registers, selected = chunk.registers.copy(), selection.contains(code.instructions["address"])
         for first, end, mappings in _stretches(chunk):
             _count_pointers(
                 first, end, chunk.first_step, chunk.instructions, chunk.first_cells, chunk.cells, chunk.changes,
-                code.instructions, code.lanes, selected, registers, words, *_spans(mappings), 0 * words, counts,
+                code.instructions, code.lanes, selected, registers, words, *_spans(mappings, stacks), 0 * words, counts,
             )  # fmt: skip
     names = [golden.isa.word_names[word] for word in words]
     return [(names[n], AREAS[area], int(counts[n, area])) for n, area in np.argwhere(counts).tolist()]

@@ -17,8 +17,10 @@ from tracer.files import PathName
 from tracer.kernel.host import Host
 from tracer.kernel.loader import launch_for, missing_library
 from tracer.machine.machine import Limits, Machine
+from tracer.machine.state import NEVER
 from tracer.plugins import Plugin
 from tracer.process import EXECUTE, End
+from tracer.schedule import LARGEST_SETTING
 from tracer.trace.file import Trace
 
 _CARRIER = "/tracer-driver"
@@ -74,6 +76,11 @@ class _GoldenRun:
             watcher(machine, host)
         if machine.run(step):
             raise self._golden.replay_failure()
+        # Other threads run only while the call waits: else they could end the program, and pass for its failure.
+        schedule = self._golden.summary.launch.schedule
+        past = tuple(switch for switch in schedule.switches if switch.step <= step)
+        machine.set_schedule(schedule._replace(quantum=LARGEST_SETTING, switches=past))
+        machine.thread.turn.end = NEVER
         return Caller(machine, self._golden.program)
 
 

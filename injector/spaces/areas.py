@@ -4,6 +4,7 @@ import numpy as np
 
 from injector.golden import Golden
 from tracer.binary.program import Selection
+from tracer.binary.selection import without
 from tracer.process import EXECUTE, Mapping
 from tracer.trace.tables import Array
 from tracer.words import signed
@@ -18,6 +19,8 @@ class Areas:
         for mapping in {mapping for mappings in golden.maps.maps for mapping in mappings}:
             for area, start, end in self._parts(mapping):
                 self.ranges[area].append((signed(start), signed(end)))
+        self.ranges[STACK] += golden.thread_stacks.ranges
+        self.ranges[HEAP] = without(self.ranges[HEAP], golden.thread_stacks.ranges)
 
     def _parts(self, mapping: Mapping) -> list[tuple[str, int, int]]:
         start, end = mapping.start, mapping.end

@@ -105,7 +105,7 @@ def _uses_at(steps: Array, masks: Mapping[int, int]) -> Iterator[Array]:
     return (_rows(steps, word, signed(bits), UNSEEN) for word, bits in masks.items())
 
 
-def _register_uses(isa: Isa, chunk: Chunk, code: Code) -> Iterator[Array]:
+def _register_uses(isa: Isa, chunk: Chunk, code: Code, turn_ends: Array) -> Iterator[Array]:
     (cells, in_memory), lanes = _cells(chunk, code), code.lanes
     written = lanes["writes"][cells.lanes]
     # An undefined flag may keep its value, and a step that faults writes nothing.
@@ -124,11 +124,15 @@ def _register_uses(isa: Isa, chunk: Chunk, code: Code) -> Iterator[Array]:
     passed = [(event.step, word) for event in chunk.events for word in isa.argument_words[: len(event.arguments)]]
     steps, words = _columns(passed + [(event.step, EVERY_WORD) for event in chunk.events if event.opaque], 2)
     yield _rows(steps, words, -1, UNSEEN)
+    # From the next step on, the same names are another thread's registers.
+    first, end = turn_ends.searchsorted([chunk.first_step, chunk.first_step + len(chunk.instructions)])
+    yield _rows(turn_ends[first:end], EVERY_WORD, -1, UNSEEN)
 
 
 def _chunks(golden: "Golden", in_memory: bool) -> Iterator[Array]:
+    turn_ends = golden.succession.turn_ends[:-1]
     for chunk, code in golden.chunks():
-        parts = _memory_uses(chunk, code) if in_memory else _register_uses(golden.isa, chunk, code)
+        parts = _memory_uses(chunk, code) if in_memory else _register_uses(golden.isa, chunk, code, turn_ends)
         yield np.frombuffer(b"".join(part.data for part in parts), USE)
 
 

@@ -9,12 +9,15 @@ from propagate.detectors.base import SILENT, Detector, Tally, Training
 from propagate.detectors.heap import enter_allocator, is_live, leave_allocator, watch_allocator
 from propagate.detectors.own_code import NO_CHECK, Site
 from propagate.detectors.rights import IN_HEAP, IN_STACK, RightsMap
+from propagate.detectors.turns import ByThread
 from propagate.detectors.view import View
 from propagate.detectors.walk import walker_for
 from tracer.binary.dataflow import terms
 from tracer.compiled import Array, Record, entry, inlined, layout
 from tracer.process import READ, WRITE
+from tracer.stacks import stack_below
 from tracer.trace.tables import CALL, MEMORY, RETURN, Code
+from tracer.words import unsigned
 
 _RED_ZONE = 128  # the most that any convention lets a function without calls use below the stack pointer
 _STEPS_A_BLOCK = 8  # no allocator is quicker
@@ -25,6 +28,8 @@ _LOWEST, _HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 _GUARD = layout(check="i8", red_zone="i8", start="i8", end="i8", lowest="i8", highest="i8")
 # `memory` has a bit for each lane to check, and is 0 outside own code.
 _ROLE = layout(memory="i8", site="i4", first_lane="i4", allocator="i1", returns="?")
+# The map names only the first thread's stack.
+_THREAD = layout(is_started="?", stack_start="i8", stack_end="i8", call=heaps.ALLOCATOR_CALL)
 
 
 @inlined
@@ -43,28 +48,28 @@ def _region(starts: Array, address: int, guess: int) -> int:
 
 @inlined
 def _follow_heap(
-    heap: Record, blocks: Array, convention: Record, role: Record, cells: Array, before: int, after: int
+    heap: Record, call: Record, blocks: Array, convention: Record, role: Record, cells: Array, before: int, after: int
 ) -> None:
-    if not heap.kind:
-        enter_allocator(heap, convention, role.allocator, before)
+    if not call.kind:
+        enter_allocator(heap, call, convention, role.allocator, before)
     for cell in cells:
-        watch_allocator(heap, convention, cell)
-    if heap.kind and role.returns and after >= heap.stack_pointer + convention.pushed:
-        leave_allocator(heap, blocks)
+        watch_allocator(call, convention, cell)
+    if call.kind and role.returns and after >= call.stack_pointer + convention.pushed:
+        leave_allocator(heap, call, blocks)
 
 
 @entry
 def _guard(
     steps: Array, first_step: int, first_cells: Array, cells: Array, pointers: Array, lanes: Array, roles: Array,
-    guards: Array, starts: Array, rights: Array, conventions: Array, states: Array, blocks: Array, first: Array,
-    evaluations: Array, is_learning: bool,
+    guards: Array, starts: Array, rights: Array, conventions: Array, states: Array, threads: Array, blocks: Array,
+    first: Array, evaluations: Array, is_learning: bool,
 ) -> None:  # fmt: skip
-    heap, stack, other = states[0], 0, 0
+    heap, thread, call, stack, other = states[0], threads[0], threads[0].call, 0, 0
     for offset in range(len(steps)):
         role = roles[np.uint32(steps[offset])]
-        if heap.kind or role.allocator:
+        if call.kind or role.allocator:
             own_cells = cells[first_cells[offset] : first_cells[offset + 1]]
-            _follow_heap(heap, blocks, conventions[0], role, own_cells, pointers[offset], pointers[offset + 1])
+            _follow_heap(heap, call, blocks, conventions[0], role, own_cells, pointers[offset], pointers[offset + 1])
         if not role.memory or guards[role.site].check == NO_CHECK:
             continue
         guard = guards[np.uint32(role.site)]
@@ -76,13 +81,14 @@ def _guard(
                 lane, address = lanes[role.first_lane + n], cells[first_cells[offset] + n].where
                 # Compilers read past the end of an object, in an aligned word.
                 end, needed = address + (lane.size if lane.writes else 1), WRITE if lane.writes else READ
-                if starts[stack] <= address < starts[stack + 1] and rights[stack] & IN_STACK:
+                is_in_stack = starts[stack] <= address < starts[stack + 1] and rights[stack] & IN_STACK
+                if is_in_stack or thread.stack_start <= min(address, top) <= max(address, top) < thread.stack_end:
                     is_valid = address >= top - guard.red_zone
                 else:
                     other = _region(starts, address, other)
                     last = _region(starts, end - 1, other)
                     is_valid = rights[other] & rights[last] & needed != 0
-                    if rights[other] & IN_HEAP:
+                    if rights[other] & IN_HEAP and not call.kind:
                         is_valid &= is_live(heap, blocks, address, end)
                 if not (is_valid and guard.start <= address and end <= guard.end):
                     first[guard.check] = min(first[guard.check], first_step + offset)
@@ -95,12 +101,13 @@ def _guard(
 class _Memory:
     heap: Array  # one HEAP
     blocks: Array  # the live ones come first, in order
+    threads: ByThread[Array]  # one _THREAD
 
     def with_room(self, room: int) -> "_Memory":
         count = int(self.heap["count"][0])
         blocks = np.empty(count + room, heaps.BLOCK)
         blocks[:count] = self.blocks[:count]
-        return _Memory(self.heap.copy(), blocks)
+        return _Memory(self.heap.copy(), blocks, self.threads.copy())
 
 
 class ValidAddresses(Detector):
@@ -155,7 +162,9 @@ class ValidAddresses(Detector):
         return roles
 
     def start(self) -> _Memory:
-        return _Memory(np.zeros(1, heaps.HEAP), np.zeros(0, heaps.BLOCK))
+        return _Memory(
+            np.zeros(1, heaps.HEAP), np.zeros(0, heaps.BLOCK), ByThread(lambda: np.zeros(1, _THREAD), np.copy)
+        )
 
     def resume(self, state: _Memory) -> _Memory:
         return state.with_room(0)
@@ -168,11 +177,15 @@ class ValidAddresses(Detector):
         room = len(view.instructions) // _STEPS_A_BLOCK + 2
         if state.heap["count"][0] + room > len(state.blocks):
             state.blocks = state.with_room(2 * room).blocks
+        thread = state.threads.of(chunk)
+        if not thread["is_started"][0]:
+            stack = stack_below(unsigned(pointers[0]), chunk.mappings) if view.thread else None
+            thread[["is_started", "stack_start", "stack_end"]] = True, *(stack or (0, 0))
         changes = [(one.step + 1 - view.first_step, one.mappings) for one in chunk.events if one.mappings is not None]
         ends = [*(start for start, _ in changes), len(view.instructions)]
         for (start, mappings), end in zip([(0, chunk.mappings), *changes], ends, strict=True):
             _guard(
                 view.instructions[start:end], view.first_step + start, chunk.first_cells[start:], chunk.cells,
                 pointers[start:], view.code.lanes, roles, self._guards, *self._rights.under(mappings), self._convention,
-                state.heap, state.blocks, tally.first, tally.evaluations, is_learning,
+                state.heap, thread, state.blocks, tally.first, tally.evaluations, is_learning,
             )  # fmt: skip

@@ -1,12 +1,13 @@
 """What a detector is: checks that are trained on fault-free runs, and then watch a run one stretch at a time."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from propagate.detectors.settings import Settings
+from propagate.detectors.turns import ByThread
 from propagate.detectors.view import View
 from propagate.signature import Signature
 from tracer.binary.program import Program, SourceLine
@@ -90,6 +91,7 @@ class Detector:
 
     names: Mapping[str, str] = {}  # each with a line on what it checks. By default, the class's own name and docstring
     checks: Sequence[Check] = ()
+    per_thread = False  # each thread has a state of its own, from its first step
 
     def __init__(self, training: Training) -> None:
         pass
@@ -103,13 +105,31 @@ class Detector:
         return copy.deepcopy(state)
 
     def watch(self, view: View, state: Any, tally: Tally) -> None:
-        """Look at the next steps, and change `state` in place. A run may be cut into views anywhere."""
+        """Look at the next steps, and change `state` in place. A run may be cut anywhere, and is at each switch."""
 
     def finish(self, ending: Ending | None, steps: int, state: Any, tally: Tally) -> None:
         """The run is over, or with no `ending` has used up its steps.
 
         An alarm from step `steps` on is too late, unless the run is blocked for ever.
         """
+
+
+class States:
+    """A detector's in one run."""
+
+    def __init__(self, detector: Detector, kept: ByThread[Any] | None = None) -> None:
+        self._detector, self._kept = detector, kept or ByThread(detector.start, detector.resume)
+        if kept is None:
+            self._kept.kept[0] = detector.start()
+
+    def of(self, view: View) -> Any:
+        return self._kept.of(view.chunk) if self._detector.per_thread else self._kept.kept[0]
+
+    def all(self) -> Iterable[Any]:
+        return self._kept.kept.values()
+
+    def copy(self) -> "States":
+        return States(self._detector, self._kept.copy())
 
 
 class IdealDetector(Detector):

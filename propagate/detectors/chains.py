@@ -58,6 +58,7 @@ def _follow(
 
 class Chains(Detector):
     names = {"chains": "chains of dependent instructions run whole and in order"}  # noqa: RUF012
+    per_thread = True
 
     def __init__(self, training: Training) -> None:
         self._walker = walker_for(training)
@@ -83,7 +84,7 @@ class Chains(Detector):
     def watch(self, view: View, state: tuple[Array, Array], tally: Tally) -> None:
         (visit, ran_in), located, start = state, self._walker.located(view), 0
         for step in [*interruptions(view), None]:
-            end = None if step is None else step + 1 - view.first_step
+            end = None if step is None else max(step + 1 - view.first_step, 0)
             steps = view.instructions[start:end]
             _follow(steps, view.first_step + start, located, self._links, visit, ran_in, tally.first)
             if end is not None:

@@ -23,6 +23,7 @@ class _Signature:
 
 class PathSignatures(Detector):
     names = {"signatures": "each block checks that the block before it may lead there"}  # noqa: RUF012
+    per_thread = True
 
     def __init__(self, training: Training) -> None:
         self._walker = walker_for(training)
@@ -71,6 +72,7 @@ class JumpChecks(Detector):
         "pecos": "each jump, call and return checks its target before it is taken",
         "short-cycle": "no short cycle repeats, unless it is a loop of the program",
     }
+    per_thread = True
 
     def __init__(self, training: Training) -> None:
         self._walker = walker_for(training)
@@ -102,6 +104,7 @@ class JumpChecks(Detector):
             wrong = np.union1d(wrong, np.flatnonzero(view.code.instructions["size"][targets] == 0))
         if len(wrong):
             steps = view.first_step + walk.surprises[wrong].astype(np.int64) - 1
+            steps[steps < view.first_step] = view.past.step
             kept = ~np.isin(steps, signals)
             steps, sources, targets = steps[kept], walk.sources[wrong[kept]], targets[wrong[kept]]
             self._before_jumps(view, steps, sources, targets, state, tally)

@@ -1,11 +1,14 @@
 """The dynamic dependence graph of a run: for each value that a step reads, the step that wrote it."""
 
+import copy
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from propagate.detectors.stretches import OUTSIDE, Sites, is_cut
+from propagate.detectors.turns import ByThread
 from propagate.detectors.view import Facts, View, views_of
 from propagate.detectors.watchable import FRAME, NO_VARIABLE, Watchable, Watchables, in_memory, in_register
 from propagate.engine.rows import TABLE, Table, element_of, find, insert
@@ -34,7 +37,14 @@ _STATE = layout(
     memory=TABLE, depth="i8", flow="i8", stretches="i8", edges="i8", stack_word="i8", flags_word="i8",
     writers=("i8", (REGISTER_WORDS, _BITS)),
 )  # fmt: skip
+_OWN = ["depth", "flow", "writers"]  # each thread has its own
 _writers_in = element_of(_WRITERS)
+
+
+@dataclass
+class _Thread:
+    own: Array  # a _STATE, of which only the _OWN fields count
+    frames: Array  # FRAME
 
 
 class DependenceGraph(NamedTuple):
@@ -168,23 +178,28 @@ def _kernel_accesses(events: list[KernelEvent], isa: Isa) -> Iterator[tuple[int,
 
 def graph_of(views: Iterable[View], isa: Isa, sites: Sites, variables: Watchables) -> DependenceGraph:
     """Of a run from its first step."""
-    state, frames = np.zeros(1, _STATE), np.zeros(1, FRAME)
+    state, threads = (
+        np.zeros(1, _STATE),
+        ByThread(lambda: _Thread(np.zeros(1, _STATE), np.zeros(1, FRAME)), copy.deepcopy),
+    )
     state[["stack_word", "flags_word"]] = isa.stack_word, isa.flags_word
     memory, all_steps, all_edges = Table(state["memory"], _WRITERS, 1 << 11), [], []
     for view in views:
-        chunk = view.chunk
+        chunk, thread = view.chunk, threads.of(view.chunk)
+        state[_OWN] = thread.own[_OWN]
         accesses = np.array([*_kernel_accesses(chunk.events, isa)], _ACCESS)
         accesses = accesses[np.lexsort((accesses["writes"], accesses["step"]))]
         most_cells = len(chunk.cells) + len(accesses)
         memory.reserve(2 * most_cells)
-        frames = np.resize(frames, state["depth"][0] + len(view.instructions) + 1)
+        thread.frames = np.resize(thread.frames, state["depth"][0] + len(view.instructions) + 1)
         steps, edges = np.empty(len(view.instructions), STEP), np.empty(2 * WORD * most_cells, EDGE)
         _link(
             state, view.first_step, view.instructions, chunk.first_cells, chunk.cells, chunk.registers.copy(),
             chunk.changes.copy(), accesses, view.code.instructions, view.code.lanes,
             view.by_instruction(sites.fetched), view.by_instruction(variables.regions_of), sites.rows,
-            variables.statics, variables.regions, variables.slots, frames, steps, edges,
+            variables.statics, variables.regions, variables.slots, thread.frames, steps, edges,
         )  # fmt: skip
+        thread.own[_OWN] = state[_OWN]
         all_steps.append(steps)
         all_edges.append(edges[: state["edges"][0]].copy())
     return DependenceGraph(np.concatenate(all_steps, dtype=STEP), np.concatenate(all_edges, dtype=EDGE), variables.all)

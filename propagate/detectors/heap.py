@@ -25,13 +25,13 @@ _ALLOCATORS = {
 }
 _FIRST, _SECOND = range(2)
 
-BLOCK = layout(start="i8", end="i8")
+BLOCK = layout(start="i8", end="i8", number="i8")
 CONVENTION = layout(words=("i8", 2), pushed="i8", pointer_size="i8", result_word="i8")  # a word of 0 is on the stack
-# Nothing below `lowest` is judged. The rest is about the call that is running.
-HEAP = layout(
-    count="i8", lowest="i8", is_hidden="?", kind="i8", stack_pointer="i8", places=("i8", 2), arguments=("i8", 2),
-    unseen="i8", result="i8",
-)  # fmt: skip
+HEAP = layout(count="i8", made="i8", lowest="i8", is_hidden="?")  # nothing below `lowest` is judged
+# One that a thread is making, unless `kind` is 0. `made` is the heap's when it began.
+ALLOCATOR_CALL = layout(
+    kind="i8", made="i8", stack_pointer="i8", places=("i8", 2), arguments=("i8", 2), unseen="i8", result="i8"
+)
 
 
 def allocators(program: Program) -> dict[int, int]:
@@ -57,18 +57,19 @@ def _blocks_up_to(heap: Record, blocks: Array, address: int) -> int:
 
 @compiled
 def is_live(heap: Record, blocks: Array, address: int, end: int) -> bool:
-    if heap.is_hidden or heap.kind or not heap.lowest or address < heap.lowest:
+    if heap.is_hidden or not heap.lowest or address < heap.lowest:
         return True
     count = _blocks_up_to(heap, blocks, address)
     return count > 0 and end <= blocks[count - 1].end
 
 
 @compiled
-def _remove(heap: Record, blocks: Array, start: int) -> None:
+def _remove(heap: Record, blocks: Array, start: int, made: int) -> None:
+    """Only one of the first `made`: another thread may have been given its place before `free` returns."""
     count = _blocks_up_to(heap, blocks, start)
-    if count and blocks[count - 1].start == start:
+    if count and blocks[count - 1].start == start and blocks[count - 1].number < made:
         for n in range(count, heap.count):
-            blocks[n - 1].start, blocks[n - 1].end = blocks[n].start, blocks[n].end
+            blocks[n - 1] = blocks[n]
         heap.count -= 1
 
 
@@ -76,43 +77,44 @@ def _remove(heap: Record, blocks: Array, start: int) -> None:
 def _add(heap: Record, blocks: Array, start: int, size: int) -> None:
     place = _blocks_up_to(heap, blocks, start - 1)
     while place < heap.count and blocks[place].start < start + max(size, 1):  # it was freed unseen
-        _remove(heap, blocks, blocks[place].start)
+        _remove(heap, blocks, blocks[place].start, heap.made)
     for n in range(heap.count, place, -1):
-        blocks[n].start, blocks[n].end = blocks[n - 1].start, blocks[n - 1].end
-    blocks[place].start, blocks[place].end = start, start + size
+        blocks[n] = blocks[n - 1]
+    blocks[place].start, blocks[place].end, blocks[place].number = start, start + size, heap.made
+    heap.made += 1
     heap.count, heap.lowest = heap.count + 1, min(heap.lowest, start) if heap.lowest else start
 
 
 @inlined
-def enter_allocator(heap: Record, convention: Record, kind: int, stack_pointer: int) -> None:
+def enter_allocator(heap: Record, call: Record, convention: Record, kind: int, stack_pointer: int) -> None:
     if kind == HIDES:
         heap.is_hidden |= heap.lowest != 0  # before the first block, it is start-up taking room for thread-locals
         return
-    heap.kind, heap.stack_pointer, heap.result = kind, stack_pointer, 0
-    heap.unseen = 1 << _FIRST | (kind not in (ALLOCATES, FREES)) << _SECOND
+    call.kind, call.stack_pointer, call.result, call.made = kind, stack_pointer, 0, heap.made
+    call.unseen = 1 << _FIRST | (kind not in (ALLOCATES, FREES)) << _SECOND
     for n in (_FIRST, _SECOND):
         on_stack = stack_pointer + convention.pushed + n * convention.pointer_size
-        heap.places[n] = convention.words[n] if convention.words[n] else on_stack
+        call.places[n] = convention.words[n] if convention.words[n] else on_stack
 
 
 @inlined
-def watch_allocator(heap: Record, convention: Record, cell: Record) -> None:
+def watch_allocator(call: Record, convention: Record, cell: Record) -> None:
     if cell.where == convention.result_word:
-        heap.result = cell.after
-    if heap.unseen:
+        call.result = cell.after
+    if call.unseen:
         for n in (_FIRST, _SECOND):
-            if heap.unseen >> n & 1 and cell.where == heap.places[n]:
-                heap.unseen, heap.arguments[n] = heap.unseen ^ 1 << n, cell.before & low_bytes(convention.pointer_size)
+            if call.unseen >> n & 1 and cell.where == call.places[n]:
+                call.unseen, call.arguments[n] = call.unseen ^ 1 << n, cell.before & low_bytes(convention.pointer_size)
 
 
 @compiled
-def leave_allocator(heap: Record, blocks: Array) -> None:
-    kind, first, second, heap.kind = heap.kind, heap.arguments[_FIRST], heap.arguments[_SECOND], 0
+def leave_allocator(heap: Record, call: Record, blocks: Array) -> None:
+    kind, first, second, call.kind = call.kind, call.arguments[_FIRST], call.arguments[_SECOND], 0
     size = first if kind == ALLOCATES else first * second if kind == ALLOCATES_ARRAY else second
-    if heap.unseen or heap.count == len(blocks):
-        heap.is_hidden |= kind != FREES and heap.result != 0
+    if call.unseen or heap.count == len(blocks):
+        heap.is_hidden |= kind != FREES and call.result != 0
         return
-    if kind == FREES or (kind == REALLOCATES and (heap.result != 0 or size == 0)):
-        _remove(heap, blocks, first)
-    if kind != FREES and heap.result:
-        _add(heap, blocks, heap.result, size)
+    if kind == FREES or (kind == REALLOCATES and (call.result != 0 or size == 0)):
+        _remove(heap, blocks, first, call.made)
+    if kind != FREES and call.result:
+        _add(heap, blocks, call.result, size)

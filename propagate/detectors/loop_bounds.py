@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from propagate.detectors.base import SILENT, Check, Detector, Tally, Training
+from propagate.detectors.base import SILENT, Check, Detector, States, Tally, Training
 from propagate.detectors.view import View
 from propagate.detectors.walk import walker_for
 from tracer.compiled import Array, entry, layout
@@ -37,14 +37,15 @@ def _iterate(
 
 class LoopBounds(Detector):
     names = {"loop-bounds": "no loop goes round much more often than it did in training"}  # noqa: RUF012
+    per_thread = True
 
     def __init__(self, training: Training) -> None:
         self._walker, margin = walker_for(training), training.settings.factor("loop-bounds.margin", 2)
         headers, unused = self._find_loops(), Tally(np.full(0, SILENT), np.zeros(0, np.int64), False)
         for run in training.runs:
-            state = self.start()
+            states = States(self)
             for view in run.views():
-                self._go_through(view, state, unused, is_learning=True)
+                self._go_through(view, states.of(view), unused, is_learning=True)
         checks: list[Check] = []
         for header, loop in zip(headers, self._loops, strict=True):
             if loop["most"]:

@@ -30,6 +30,7 @@ def _slice_sizes(writers: Array, sites: int) -> Array:
 
 class Recomputation(Detector):
     names = {"recomputation": "recomputes each function's critical variables from their slices, as modelled"}  # noqa: RUF012
+    per_thread = True
     variables_per_function = 5
 
     def __init__(self, training: Training) -> None:

@@ -3,6 +3,7 @@
 A blocked run takes no more steps while its time goes on, so every timer then runs out.
 """
 
+import errno
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -138,13 +139,14 @@ _FIXED, _ADAPTIVE, _SMART, _STACK, _ERRORS = range(5)
 @dataclass
 class _Heart:
     timers: Array
-    stack_top: int | None = None
+    stack_tops: dict[int, int]  # by thread
     has_failed: bool = False  # a system call has, in a new way
 
 
 def _failures(view: View) -> Iterator[tuple[int, tuple[str, int]]]:
-    """Each failed system call's step, name and result."""
-    return ((one.step, (one.name, one.result)) for one in view.chunk.events if one.result and -4096 < one.result < 0)
+    """Each failed system call's step, name and result. A futex that changed before its wait began is no failure."""
+    events = (one for one in view.chunk.events if not (one.name.startswith("futex") and one.result == -errno.EAGAIN))
+    return ((one.step, (one.name, one.result)) for one in events if one.result and -4096 < one.result < 0)
 
 
 class Heartbeats(Detector):
@@ -172,25 +174,24 @@ class Heartbeats(Detector):
         ]
 
     def _deepest(self, views: Iterator[View]) -> int:
-        top, deepest = None, 0
+        tops, deepest = dict[int, int](), 0
         for view in views:
             pointers = self._walker.stack_pointers(view)
-            top = int(pointers[0]) if top is None else top
+            top = tops.setdefault(view.thread, int(pointers[0]))
             deepest = max(deepest, top - int(pointers[self._pulse.beats(view)].min(initial=top)))
         return deepest
 
     def start(self) -> _Heart:
-        return _Heart(self._pulse.timers(math.inf, self._factor))
+        return _Heart(self._pulse.timers(math.inf, self._factor), {})
 
     def resume(self, state: _Heart) -> _Heart:
-        return _Heart(state.timers.copy(), state.stack_top, state.has_failed)
+        return _Heart(state.timers.copy(), state.stack_tops.copy(), state.has_failed)
 
     def watch(self, view: View, state: _Heart, tally: Tally) -> None:
         beats, pointers = self._pulse.beats(view), self._walker.stack_pointers(view)
         _beat(state.timers, view.first_step, beats, view.end_step - 1)
         tally.count(np.arange(len(self.checks)), len(beats))
-        state.stack_top = int(pointers[0]) if state.stack_top is None else state.stack_top
-        depths = state.stack_top - pointers[beats]
+        depths = state.stack_tops.setdefault(view.thread, int(pointers[0])) - pointers[beats]
         tally.alarm(_STACK, view.first_step + beats[(depths < 0) | (depths > self._depth) | (depths % self._word != 0)])
         failed = [step - view.first_step for step, failure in _failures(view) if failure not in self._usual_failures]
         if failed or state.has_failed:

@@ -1,4 +1,4 @@
-"""Consecutive steps of a run as detectors see them. Each column is worked out once, when one of them first asks."""
+"""Consecutive steps of one thread as detectors see them. Each column is worked out once, when one first asks."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from propagate.detectors.turns import turns_of
 from tracer.trace.tables import CALL, CHANGE, MEMORY, NEXT, RETURN, Array, Chunk, Code
 
 Shared = TypeVar("Shared")
@@ -32,7 +33,9 @@ class Facts:
 class Transfers(NamedTuple):
     """A row for each step that follows a branch (taken or not), jump, call, return, system call or repeat."""
 
-    step: Array  # at the target. The instruction that led there ran one step before, perhaps in the view before
+    step: (
+        Array  # at the target. The instruction that led there was its thread's step before, perhaps in an earlier view
+    )
     source: Array  # that instruction, as an index into `code.instructions`
     target: Array  # the same, so a fetch that faulted has size 0
     flow: Array  # of the source
@@ -75,14 +78,23 @@ def _writes(lanes: Array, _code: Code) -> Array:
     return lanes["writes"] != 0
 
 
+class Past(NamedTuple):
+    """A thread's last step."""
+
+    instruction: int = NO_INSTRUCTION
+    step: int = -1
+    is_interrupted: bool = False  # the kernel has since moved the thread's program counter, while others ran
+
+
 class View:
     """It lasts until the next one, so copy what you keep. Addresses and values are int64: see `tracer.words`."""
 
-    def __init__(self, chunk: Chunk, code: Code, facts: Facts, previous: int, miswrites: Array = _NO_CHANGES) -> None:
+    def __init__(self, chunk: Chunk, code: Code, facts: Facts, past: Past, miswrites: Array = _NO_CHANGES) -> None:
         self.chunk, self.code, self._facts = chunk, code, facts
         self.instructions = chunk.instructions  # for each step, an index into `code.instructions`
         self.first_step, self.end_step = chunk.first_step, chunk.first_step + len(chunk.instructions)
-        self.previous = previous  # the instruction of the step before, or NO_INSTRUCTION
+        self.thread, self.past = chunk.thread, past
+        self.previous = past.instruction  # of its thread's step before, or NO_INSTRUCTION
         self.miswrites = miswrites  # of the whole run: see `injector.rerun.Rerun`
         self._shared: dict[Callable[[View], Any], Any] = {}
 
@@ -141,10 +153,21 @@ class View:
         )  # fmt: skip
 
 
-def views_of(
-    chunks: Iterable[tuple[Chunk, Code]], facts: Facts, previous: int = NO_INSTRUCTION, miswrites: Array = _NO_CHANGES
+def cut_into_views(
+    chunk: Chunk, code: Code, facts: Facts, pasts: dict[int, Past], miswrites: Array = _NO_CHANGES
 ) -> Iterator[View]:
-    for chunk, code in chunks:
-        if len(chunk.instructions):
-            yield View(chunk, code, facts, previous, miswrites)
-            previous = int(chunk.instructions[-1])
+    """It keeps each thread's entry in `pasts` up to date."""
+    for turn in turns_of(chunk, code):
+        if len(turn.instructions):
+            yield (view := View(turn, code, facts, pasts.get(turn.thread, Past()), miswrites))
+            pasts[turn.thread] = Past(int(turn.instructions[-1]), view.end_step - 1)
+        for event in turn.events:
+            if event.opaque and event.thread != turn.thread and event.thread in pasts:
+                pasts[event.thread] = pasts[event.thread]._replace(is_interrupted=True)
+
+
+def views_of(
+    chunks: Iterable[tuple[Chunk, Code]], facts: Facts, pasts: dict[int, Past] | None = None
+) -> Iterator[View]:
+    pasts = {} if pasts is None else pasts
+    return (view for chunk, code in chunks for view in cut_into_views(chunk, code, facts, pasts))

@@ -71,8 +71,13 @@ def _follow_stack(
 
 
 def interruptions(view: View) -> list[int]:
-    """The steps after which the kernel may have moved the program counter: into a signal's handler, or back."""
-    return [event.step for event in view.chunk.events if event.opaque]
+    """The steps after which the kernel may have moved the program counter: to a handler, back, or to repeat a call."""
+    events = (event for event in view.chunk.events if event.thread == view.thread)
+    steps = (event.step for event in events if event.opaque or event.is_unfinished)
+    return [
+        *[view.past.step] * view.past.is_interrupted,
+        *(step if step >= view.first_step else view.past.step for step in steps),
+    ]
 
 
 class Walker:

@@ -84,3 +84,11 @@ def code_of_file(module: Module, file: str) -> list[Range]:
         ]
         ranges += [(row.start, row.end) for row in unit.lines.rows if is_path_ending(file, row.source.path)]
     return merged(module.run_time_ranges(ranges))
+
+
+def without(spans: Iterable[Range], holes: Iterable[Range]) -> list[Range]:
+    left = list(spans)
+    for low, high in holes:
+        parts = (part for start, end in left for part in ((start, min(end, low)), (max(start, high), end)))
+        left = [(start, end) for start, end in parts if start < end]
+    return left

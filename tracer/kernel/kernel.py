@@ -97,6 +97,8 @@ class Kernel(Core):
         self.emissions, self.opaque = (), False
         self.resumed = waiting.resume(self, name) if before.threads.statuses else None
         entry = self._table.get(name)
+        if self.resumed and self.resumed.most_bytes is not None:
+            failure = Failure(0, self.resumed.most_bytes)
         if failure:
             entry = failing(str(name), entry, failure)
         result = None
@@ -113,7 +115,7 @@ class Kernel(Core):
         except Refused as refusal:
             result = self._restart(refusal.errno) if refusal.errno in (ERESTARTSYS, ERESTARTNOINTR) else -refusal.errno
         except waiting.Waits as waits:
-            self.update_me(wait=waits.wait._replace(call=str(name)))
+            self.update_me(wait=waits.wait._replace(call=str(name), most_bytes=failure.most_bytes if failure else None))
             self._rewind()
         except BadAddress:
             result = -EFAULT

@@ -124,6 +124,7 @@ class Wait(NamedTuple):
     bits: int = ANY_BIT
     on_files: bool = False
     done: int = 0  # bytes that it has written
+    most_bytes: int | None = None  # where a fault cuts it short
     due: bool = False  # it may be over
     woken: bool = False  # through its futex
 

@@ -96,7 +96,7 @@ def _status(kernel: Core, number: int, thread: Thread) -> int:
 
 def _statuses(kernel: Core) -> tuple[ThreadStatus, ...]:
     members = kernel.state.threads.members
-    return tuple(ThreadStatus(number, one.slot, _status(kernel, number, one)) for number, one in members.items())
+    return tuple(ThreadStatus(n, one.slot, _status(kernel, n, one), one.wait is not None) for n, one in members.items())
 
 
 def _idle(kernel: Core) -> None:

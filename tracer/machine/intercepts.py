@@ -2,7 +2,7 @@
 
 A call is own code passing control to the function's entry or its stub, by a call or by a jump from outside it. It
 returns when a return instruction leads to its return address with its frame gone, so a tail call returns with its
-caller, and one that `longjmp` or an exception has left never does.
+caller, and one that `longjmp` or an exception has left never does. Hits count across threads.
 """
 
 from tracer.compiled import Record, compiled, inlined, layout, low_bytes, record_at, widened
@@ -12,6 +12,7 @@ from tracer.machine.engine import code_address, read_word
 from tracer.machine.hazards import locate_now
 from tracer.machine.pages import UNMAPPED, peek, permissions
 from tracer.machine.state import AT_ENTRY, AT_SYSTEM_CALL, DONE, MOST_AWAITED, NEVER
+from tracer.machine.turns import is_in_call
 from tracer.trace.tables import BRANCH, CALL, INDIRECT_JUMP, JUMP, MEMORY, NEXT, RETURN
 
 SPAN = layout(start="i8", end="i8")
@@ -32,8 +33,26 @@ def _is_own(cpu: Record, address: int) -> bool:
 
 
 @compiled
+def _change_thread(cpu: Record, intercept: Record) -> None:
+    """Put the awaited calls of another thread aside, and take up those of the running one."""
+    if intercept.awaited:
+        innermost = cpu.awaited[intercept.awaited]
+        innermost.thread, innermost.next, intercept.parked = intercept.thread, intercept.parked, intercept.awaited
+    intercept.thread, before, link = cpu.thread.turn.thread, 0, widened(intercept.parked)
+    while link and cpu.awaited[link].thread != intercept.thread:
+        before, link = link, widened(cpu.awaited[link].next)
+    intercept.awaited = link
+    if link and before:
+        cpu.awaited[before].next = cpu.awaited[link].next
+    elif link:
+        intercept.parked = cpu.awaited[link].next
+
+
+@compiled
 def is_stop(cpu: Record, intercept: Record, address: int) -> bool:
     """Whether `count_calls` must see the block that starts at an address."""
+    if intercept.thread != cpu.thread.turn.thread:
+        _change_thread(cpu, intercept)
     if address in (intercept.entry, intercept.stub):
         return _is_own(cpu, cpu.thread.last_pc)
     if not intercept.awaited:
@@ -126,7 +145,7 @@ def _leave(cpu: Record, number: int, address: int) -> bool:
 
 @inlined
 def is_spent(intervention: Record) -> bool:
-    return not (intervention.times or intervention.intercept.awaited)
+    return not (intervention.times or intervention.intercept.awaited or intervention.intercept.parked)
 
 
 @compiled
@@ -151,14 +170,14 @@ def count_calls(cpu: Record, number: int, address: int) -> bool:
 
 @compiled
 def count_system_call(cpu: Record) -> None:
-    """The last step makes the call in `cpu.call`. Say there how it is to fail."""
+    """The last step makes the call in `cpu.call`. Say there how it is to fail. Going on after a wait is no hit."""
     call, step = cpu.call, cpu.thread.steps - 1
     call.errno, call.most_bytes, call.only_fails = 0, NEVER, False
     for number in range(cpu.intervention_count):
         intervention = cpu.interventions[number]
         intercept = intervention.intercept
         is_hit = intercept.on == AT_SYSTEM_CALL and intercept.number == call.values[0] & CALL_NUMBER
-        if is_hit and step >= intercept.first_step and _is_chosen(intervention):
+        if is_hit and step >= intercept.first_step and not is_in_call(cpu) and _is_chosen(intervention):
             call.most_bytes = min(call.most_bytes, intercept.most_bytes)
             if not call.errno:
                 call.errno, call.only_fails = intercept.errno, intercept.only_fails

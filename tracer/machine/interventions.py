@@ -6,6 +6,7 @@ from tracer.compiled import Record, compiled, entry, inlined, low_bytes, shift_r
 from tracer.isa.base import LONGEST_INSTRUCTION
 from tracer.machine.engine import get_word, set_word
 from tracer.machine.hazards import locate_now
+from tracer.machine.instances import locate
 from tracer.machine.intercepts import is_spent
 from tracer.machine.pages import UNMAPPED, allows, peek, permissions, poke
 from tracer.machine.recorder import note_change, settle, step_writes
@@ -13,7 +14,6 @@ from tracer.machine.state import (
     ARMED,
     DONE,
     HOLDING,
-    MOST_OUTERS,
     NEVER,
     NO_ADDRESS,
     NOWHERE,
@@ -26,9 +26,10 @@ from tracer.machine.state import (
     cpu_at,
 )
 from tracer.machine.thumb import pass_over
-from tracer.machine.watches import field_bits, follow, instance
+from tracer.machine.turns import is_unfinished
+from tracer.machine.watches import aim_at_nearest, field_bits, follow
 from tracer.machine.x87_formats import narrowed, store_widened
-from tracer.process import EXECUTE
+from tracer.process import EXECUTE, MOST_THREADS
 from tracer.trace.columns import sign_extend
 from tracer.trace.tables import BY_FAULT, MEMORY, REGISTER
 from tracer.words import WORD
@@ -58,11 +59,11 @@ def _take_stock(cpu: Record) -> None:
 def start_interventions(cpu: Record, count: int) -> None:
     """The caller has filled in the first `count`."""
     cpu.intervention_count, cpu.last_entry = count, -1
-    cpu.awaited_count = cpu.free_awaited = 0
+    cpu.awaited_count = cpu.free_awaited = cpu.recursion_count = 0
     for n in range(count):
         intervention = cpu.interventions[n]
         intervention.phase, intervention.acted, intervention.counted = WAITING, -1, -1
-        intervention.watch.place, intervention.watch.first_outer = NOWHERE, n * MOST_OUTERS
+        intervention.watch.first_instances = n * MOST_THREADS
         intervention.hits_left -= intervention.hits_before * (cpu.thread.steps > 0)
     _take_stock(cpu)
 
@@ -197,7 +198,7 @@ def _schedule_next(cpu: Record, intervention: Record) -> None:
 def _aim_at_variable(cpu: Record, intervention: Record) -> bool:
     """Point the lane at the variable, where it was last seen. False if that is nowhere."""
     watch, lane = intervention.watch, intervention.lane
-    place, where = instance(cpu, watch, watch.struck)
+    place, where = locate(cpu, watch, watch.struck)
     start = where + intervention.offset
     lane.place, lane.shift = (MEMORY, 0) if place == MEMORY else (REGISTER, 8 * (start % WORD))
     intervention.where = start if place == MEMORY else start // WORD
@@ -217,7 +218,8 @@ def act_after_step(cpu: Record) -> None:
     for n in range(cpu.intervention_count):
         intervention = cpu.interventions[n]
         if intervention.phase == ARMED and intervention.due <= cpu.thread.steps:
-            if not intervention.watch.placements or _aim_at_variable(cpu, intervention):
+            has_written = not is_unfinished(cpu)
+            if has_written and (not intervention.watch.placements or _aim_at_variable(cpu, intervention)):
                 _corrupt(cpu, intervention)
             _schedule_next(cpu, intervention)
 
@@ -226,6 +228,8 @@ def act_after_step(cpu: Record) -> None:
 def _trigger(cpu: Record, intervention: Record) -> bool:
     if intervention.watch.placements:
         follow(cpu, intervention.watch, cpu.thread.pc)
+        if not intervention.watch.on and intervention.phase == WAITING:
+            aim_at_nearest(cpu, intervention.watch)
         if not _aim_at_variable(cpu, intervention):
             _schedule_next(cpu, intervention)
             return False

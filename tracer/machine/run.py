@@ -20,7 +20,8 @@ from tracer.machine.stand_ins import enter_kernel
 from tracer.machine.state import BLOCK_SLOTS, FAST, MOST_DECODED, NEVER, RUNNING, STEPPING, cpu_at
 from tracer.machine.thumb import allow_exits, finish_run
 from tracer.machine.translation import note_bad_access, note_signal
-from tracer.machine.turns import is_signalled, next_turn, take_turns
+from tracer.machine.triggers import finish_turn
+from tracer.machine.turns import is_signalled, may_switch, next_turn, take_turns
 from tracer.machine.x87_stack import x87_take_back
 from tracer.process import EXECUTE
 from tracer.trace.columns import CHUNK_STEPS
@@ -150,6 +151,8 @@ def _what_is_due(cpu: Record) -> int:
     steps = cpu.thread.steps
     if cpu.ending.by != state.GOING:
         return state.ENDED
+    if cpu.following and may_switch(cpu):
+        finish_turn(cpu)
     act_after_step(cpu)
     if cpu.thread.kernel.thread_count and take_turns(cpu) == state.HASTEN:
         return state.HASTEN

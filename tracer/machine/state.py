@@ -5,7 +5,7 @@ The record is large, and mapped lazily: only the parts in use cost memory.
 
 from tracer.compiled import layout, record_at
 from tracer.isa.hardware import MOST_KEPT_WORDS
-from tracer.process import PAGE
+from tracer.process import MOST_THREADS, PAGE
 from tracer.trace.columns import CHUNK_STEPS, REMEMBERED_ADDRESSES, STREAMS
 from tracer.trace.tables import CHANGE, INSTRUCTION, LANE, MOST_LANES_OF_ONE, REGISTER_WORDS, SWITCH
 from tracer.words import WORD
@@ -21,7 +21,8 @@ MOST_ENTRIES = 1 << 21
 MOST_LANES = 1 << 23
 MOST_INTERVENTIONS = 256
 MOST_ACCESSES = 1 << 21
-MOST_OUTERS = 1 << 14  # for one watch
+MOST_OUTERS = 1 << 14  # for one watch in one thread
+MOST_RECURSIONS = 2 * MOST_THREADS  # the pairs of those that have any
 MOST_AWAITED = 1 << 22
 MOST_LANDMARKS = 1024
 MARK_SLOTS = 4 * MOST_LANDMARKS
@@ -137,7 +138,7 @@ KERNEL = layout(
 )
 
 # As in `tracer.process.ThreadStatus` and `tracer.schedule`.
-STATUS = layout(thread="i8", slot="i8", status="i8")
+STATUS = layout(thread="i8", slot="i8", status="i8", is_in_call="?")
 EXITED = 4  # after the statuses of live threads
 FORCED_SWITCH = layout(step="i8", thread="i8")
 SCHEDULE = layout(seed="i8", quantum="i8", switches="i8", whole_turns_until="i8")
@@ -201,6 +202,16 @@ ENDING = layout(by="i8", signal="i8", cause="i8", address="i8")
 ON_READ, ON_WRITE = 1, 2
 NOWHERE = -1  # as a place: it is out of scope, or optimised out
 FIXED_REGISTER, FIXED_MEMORY = -1, -2  # as its first placement: it is no variable, and always lies at `offset`
+INSTANCE = layout(thread="i8", slot="i8", level="i8")  # the outer ones count from 1, and 0 is the innermost
+INSTANCES = layout(
+    thread="i8",
+    place="i8",  # of the innermost
+    where="i8",
+    frame="i8",  # the stack pointer when that was last seen
+    has_called="?",  # since then
+    first_outer="i8",  # those in the outer frames of a recursion, outermost first; -1 until there have been any
+    outers="i8",
+)
 WATCH = layout(
     first_placement="i8",
     placements="i8",
@@ -209,16 +220,13 @@ WATCH = layout(
     on="i8",  # the accesses that are hits, or 0
     logs="?",
     field="i8",  # a bit-field's mask, or 0
-    place="i8",
-    where="i8",
-    frame="i8",  # the stack pointer when it was last seen
+    per_thread="?",  # a local or a thread-local
+    first_instances="i8",  # its INSTANCES, for each thread's slot that is in use so far
+    slots="i8",
     low="i8",  # the bytes of it that the last access touched
     high="i8",
-    has_called="?",  # since it was last seen
-    first_outer="i8",  # its instances in the outer frames of a recursion, outermost first
-    outers="i8",
-    touched="i8",  # the one of those that the last access touched, counted from 1, or 0 for the innermost instance
-    struck="i8",  # and the one that the last hit to set it off touched
+    touched=INSTANCE,  # by the last access
+    struck=INSTANCE,  # by the last hit to set it off
     bits="i8",  # of a bit-field, before the last step
     is_stored_to="?",  # by that step
 )
@@ -241,9 +249,11 @@ INTERCEPT = layout(
     stub="i8",
     pointer=SOURCE,  # with a word, the lane lies behind this pointer, as it was at the entry
     hits="i8",
-    awaited="i4",  # the innermost of its calls that have yet to return, or 0
+    thread="i8",
+    awaited="i4",  # the innermost of that thread's calls that have yet to return, or 0
+    parked="i4",  # the same for the first other thread that has any, which leads to the `next`
 )
-AWAITED = layout(address="i8", frame="i8", pointer="i8", hit="i8", site="i8", outer="i8")
+AWAITED = layout(address="i8", frame="i8", pointer="i8", hit="i8", site="i8", thread="i8", outer="i4", next="i4")
 CALLERS = layout(spans="i8", span_count="i8", return_address=SOURCE)  # own code, and how it calls
 
 # How a lane holds a value of `value_size` bytes. A widened one is a float in the x87's format.
@@ -377,6 +387,7 @@ CPU = layout(
     placements="i8",  # the host address of a PLACEMENT array
     access_count="i8",
     callers=CALLERS,
+    recursion_count="i8",
     awaited_count="i8",
     free_awaited="i8",
     check_hook="i8",  # a callback's address
@@ -398,7 +409,8 @@ CPU = layout(
     marks=(MARK, MARK_SLOTS),
     interventions=(INTERVENTION, MOST_INTERVENTIONS),
     accesses=(ACCESS, MOST_ACCESSES),
-    outers=(OUTER, MOST_INTERVENTIONS * MOST_OUTERS),
+    instances=(INSTANCES, MOST_INTERVENTIONS * MOST_THREADS),
+    outers=(OUTER, MOST_RECURSIONS * MOST_OUTERS),
     awaited=(AWAITED, MOST_AWAITED),
     page_buckets=("i4", PAGE_BUCKETS),
     decoded_buckets=("i4", DECODED_BUCKETS),

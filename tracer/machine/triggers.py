@@ -1,9 +1,10 @@
 """Counting the hits that set interventions off: executions of an address, and accesses to a variable."""
 
 from tracer.compiled import Record, compiled, entry, inlined, widened
+from tracer.machine.instances import locate, name, running
 from tracer.machine.intercepts import count_calls
 from tracer.machine.state import ARMED, DONE, NOWHERE, ON_READ, ON_WRITE, WAITING, cpu_at
-from tracer.machine.watches import field_bits, follow, instance, is_accessed, overlap
+from tracer.machine.watches import field_bits, follow, is_accessed, overlap
 from tracer.trace.tables import MEMORY, REGISTER
 
 
@@ -11,7 +12,7 @@ from tracer.trace.tables import MEMORY, REGISTER
 def _log(cpu: Record, number: int, step: int, after: bool) -> None:
     watch, access = cpu.interventions[number].watch, cpu.accesses[cpu.access_count]
     access.watch, access.step, access.after, access.pc = number, step, after, cpu.subject
-    access.place, access.where = instance(cpu, watch, watch.touched)
+    access.place, access.where = locate(cpu, watch, watch.touched)
     access.low, access.high = watch.low, watch.high
     cpu.access_count += 1
 
@@ -32,7 +33,8 @@ def _count_access(cpu: Record, number: int, step: int, pc: int, after: bool) -> 
     if intervention.phase != WAITING or not _is_last_hit(intervention):
         return False
     intervention.after, intervention.due = after, step + after
-    intervention.watch.struck = intervention.watch.touched
+    watch = intervention.watch
+    name(cpu, watch, watch.struck, watch.touched.slot, watch.touched.level)
     intervention.phase = ARMED if after else WAITING
     return True
 
@@ -46,16 +48,23 @@ def _is_changed(cpu: Record, watch: Record) -> bool:
 
 
 @compiled
-def _count_writes(cpu: Record, number: int, address: int, instruction: int) -> bool:
+def _count_past_writes(cpu: Record, number: int, address: int) -> bool:
+    """Those of the last step that show only once it has run."""
     watch, thread, due = cpu.interventions[number].watch, cpu.thread, False
     if watch.is_stored_to and _is_changed(cpu, watch):
         due = _count_access(cpu, number, thread.steps - 1, thread.last_pc, True)
-    is_comparable = watch.field != 0 and watch.place != NOWHERE
+    is_comparable = watch.field != 0 and running(cpu, watch).place != NOWHERE
     follow(cpu, watch, address)
     # Only now does the debug information say that the register which the last step wrote holds the variable.
     is_set = cpu.last_entry >= 0 and is_accessed(cpu, watch, widened(cpu.last_entry), widened(REGISTER), True)
     if is_set and (not is_comparable or _is_changed(cpu, watch)):
         due |= _count_access(cpu, number, thread.steps - 1, thread.last_pc, True)
+    return due
+
+
+@compiled
+def _count_writes(cpu: Record, number: int, address: int, instruction: int) -> bool:
+    watch, thread, due = cpu.interventions[number].watch, cpu.thread, _count_past_writes(cpu, number, address)
     stores = is_accessed(cpu, watch, instruction, widened(MEMORY), True)
     if watch.field:
         watch.is_stored_to, watch.bits = stores, field_bits(cpu, watch)
@@ -107,6 +116,21 @@ def count_hits(cpu: Record, address: int, instruction: int) -> bool:
         if intervention.at == address and intervention.phase == WAITING and _is_last_hit(intervention):
             intervention.due, due = step, True
     return due
+
+
+@compiled
+def finish_turn(cpu: Record) -> None:
+    """Another thread may take the coming step, so see to the last one while its registers are here."""
+    for number in range(cpu.intervention_count):
+        watch = cpu.interventions[number].watch
+        if not watch.placements or cpu.interventions[number].phase == DONE:
+            continue
+        if watch.on == ON_WRITE:
+            _count_past_writes(cpu, number, cpu.thread.pc)
+            watch.is_stored_to = False
+        else:
+            follow(cpu, watch, cpu.thread.pc)
+    cpu.last_entry = -1
 
 
 @entry

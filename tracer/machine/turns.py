@@ -149,3 +149,26 @@ def takes_turns_alike(cpu: Record, other: Record) -> bool:
         return False
     same_end = turn.end == (NEVER if twin.end == NEVER else twin.end + lateness)
     return same_end and (turn.thread, turn.count, turn.forced) == (twin.thread, twin.count, twin.forced)
+
+
+@compiled
+def is_live(cpu: Record, number: int) -> bool:
+    return cpu.thread.kernel.thread_count == 0 or _status_of(cpu, number) != state.EXITED
+
+
+@compiled
+def is_in_call(cpu: Record) -> bool:
+    """Whether the running thread's last system call has had to wait."""
+    return cpu.thread.kernel.thread_count > 0 and _row(cpu, _first_from(cpu, cpu.thread.turn.thread)).is_in_call
+
+
+@compiled
+def is_unfinished(cpu: Record) -> bool:
+    """Whether the running thread's last step was a system call that waits, or that ended the thread."""
+    return not is_live(cpu, cpu.thread.turn.thread) or (cpu.thread.pc == cpu.thread.last_pc and is_in_call(cpu))
+
+
+@compiled
+def may_switch(cpu: Record) -> bool:
+    """Whether another thread could take the coming step."""
+    return cpu.thread.steps >= next_turn(cpu) or is_unfinished(cpu)

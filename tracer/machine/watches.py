@@ -1,15 +1,27 @@
 """Following a variable through a run, step by step, and telling which steps read or write it.
 
 A local in memory stays where it was last seen while its function's callees run, so their accesses count too. In a
-recursion it has an instance in each frame, and an access to any of them counts.
+recursion it has an instance in each frame, and an access to any of them counts. So does one to another thread's.
 """
 
 from tracer.binary.placements import PLACEMENT
 from tracer.compiled import Record, compiled, inlined, low_bytes, record_at, shift_right, widened
 from tracer.machine.engine import get_word, read_word
 from tracer.machine.hazards import locate_now
+from tracer.machine.instances import (
+    at_level,
+    in_slot,
+    is_reachable,
+    locate,
+    make_room,
+    name,
+    nearest_slot,
+    outer,
+    running,
+    running_slot,
+)
 from tracer.machine.pages import peek
-from tracer.machine.state import FIXED_MEMORY, MOST_OUTERS, NOWHERE
+from tracer.machine.state import FIXED_MEMORY, NOWHERE
 from tracer.trace.tables import CALL, MEMORY, NEXT, REGISTER, RETURN
 from tracer.words import WORD
 
@@ -23,115 +35,129 @@ def _address(cpu: Record, placement: Record) -> int:
     return peek(cpu, address, cpu.pointer_size) + placement.then if placement.indirect else address
 
 
-@inlined
-def _outer(cpu: Record, watch: Record, level: int) -> Record:
-    return cpu.outers[watch.first_outer + level - 1]
-
-
-@inlined
-def instance(cpu: Record, watch: Record, level: int) -> tuple[int, int]:
-    """The place and `where` of an outer instance, or for level 0 of the innermost."""
-    return (widened(MEMORY), _outer(cpu, watch, level).where) if level else (watch.place, watch.where)
+@compiled
+def _see(cpu: Record, seen: Record, place: int, where: int, stack: int) -> None:
+    is_deeper = seen.has_called and stack < seen.frame and seen.place == MEMORY
+    is_in_order = not seen.outers or seen.where < outer(cpu, seen, seen.outers).where
+    if is_deeper and is_in_order and make_room(cpu, seen):
+        seen.outers += 1
+        caller = outer(cpu, seen, seen.outers)
+        caller.where, caller.frame = seen.where, seen.frame
+    seen.place, seen.where, seen.frame, seen.has_called = place, where, stack, False
 
 
 @compiled
-def _see(cpu: Record, watch: Record, place: int, where: int, stack: int) -> None:
-    is_deeper = watch.has_called and stack < watch.frame and watch.place == MEMORY
-    is_in_order = not watch.outers or watch.where < _outer(cpu, watch, watch.outers).where
-    if is_deeper and is_in_order and watch.outers < MOST_OUTERS:
-        watch.outers += 1
-        outer = _outer(cpu, watch, watch.outers)
-        outer.where, outer.frame = watch.where, watch.frame
-    watch.place, watch.where, watch.frame, watch.has_called = place, where, stack, False
-
-
-@compiled
-def _lose(cpu: Record, watch: Record) -> None:
+def _lose(cpu: Record, watch: Record, seen: Record) -> None:
     """The innermost instance is gone, and the next one out takes its place."""
-    watch.place = NOWHERE
-    if watch.outers:
-        outer = _outer(cpu, watch, watch.outers)
-        watch.place, watch.where, watch.frame, watch.has_called = MEMORY, outer.where, outer.frame, True
-        watch.outers -= 1
-    if watch.struck > watch.outers:
-        watch.struck = 0
+    seen.place = NOWHERE
+    if seen.outers:
+        caller = outer(cpu, seen, seen.outers)
+        seen.place, seen.where, seen.frame, seen.has_called = MEMORY, caller.where, caller.frame, True
+        seen.outers -= 1
+    if watch.struck.thread == seen.thread and watch.struck.level > seen.outers:
+        watch.struck.level = 0
 
 
 @inlined
-def _depth_of_stack(cpu: Record, watch: Record, flow: int) -> int:
+def _depth_of_stack(cpu: Record, seen: Record, flow: int) -> int:
     """The stack pointer. A call that pushes nothing counts as pushing a byte, to lie below its caller."""
     stack = read_word(cpu, cpu.stack_word)
-    is_in_call = (flow == CALL or watch.has_called) and stack == watch.frame
-    if watch.outers:
-        is_in_call |= stack == _outer(cpu, watch, watch.outers).frame
+    is_in_call = (flow == CALL or seen.has_called) and stack == seen.frame
+    if seen.outers:
+        is_in_call |= stack == outer(cpu, seen, seen.outers).frame
     return stack - 1 if cpu.has_link and flow != RETURN and is_in_call else stack
 
 
 @compiled
 def follow(cpu: Record, watch: Record, pc: int) -> None:
-    """Find where the variable is, before the instruction at `pc`. In registers, `where` counts bytes."""
+    """Find where the running thread has it, before the instruction at `pc`. In registers, `where` counts bytes."""
+    seen = running(cpu, watch)
     if watch.first_placement < 0:
-        watch.place, watch.where = MEMORY if watch.first_placement == FIXED_MEMORY else REGISTER, watch.offset
+        seen.place, seen.where = MEMORY if watch.first_placement == FIXED_MEMORY else REGISTER, watch.offset
         return
     flow = cpu.entries[cpu.last_entry].flow if cpu.last_entry >= 0 else NEXT
-    stack = _depth_of_stack(cpu, watch, flow)
-    while watch.outers and stack >= _outer(cpu, watch, watch.outers).frame:
-        _lose(cpu, watch)
-    if flow == CALL and stack < watch.frame:
-        watch.has_called = True
-    if flow == RETURN and cpu.has_link and stack >= watch.frame:
-        watch.has_called = False
+    stack = _depth_of_stack(cpu, seen, flow)
+    while seen.outers and stack >= outer(cpu, seen, seen.outers).frame:
+        _lose(cpu, watch, seen)
+    if flow == CALL and stack < seen.frame:
+        seen.has_called = True
+    if flow == RETURN and cpu.has_link and stack >= seen.frame:
+        seen.has_called = False
     for row in range(watch.first_placement, watch.first_placement + watch.placements):
         placement = _placement_at(cpu.placements + row * _PLACEMENT_SIZE)
         inside = watch.offset - placement.offset
         if placement.start <= pc < placement.end and 0 <= inside <= placement.size - watch.size:
             if placement.place == MEMORY:
                 where = _address(cpu, placement) + inside
-                if watch.place == MEMORY and where == watch.where:
-                    watch.has_called = False  # a global, or a reference that was handed down
-                _see(cpu, watch, placement.place, where, stack)
+                if seen.place == MEMORY and where == seen.where:
+                    seen.has_called = False  # a global, or a reference that was handed down
+                _see(cpu, seen, placement.place, where, stack)
                 return
             if placement.place == REGISTER:
-                _see(cpu, watch, placement.place, placement.word * WORD + placement.displacement + inside, stack)
+                _see(cpu, seen, placement.place, placement.word * WORD + placement.displacement + inside, stack)
                 return
-    if watch.place != MEMORY or stack >= watch.frame:
-        _lose(cpu, watch)
+    if seen.place != MEMORY or stack >= seen.frame:
+        _lose(cpu, watch, seen)
 
 
 @compiled
-def _outermost_below(cpu: Record, watch: Record, end: int) -> int:
+def aim_at_nearest(cpu: Record, watch: Record) -> None:
+    """For a trigger that is no access, and so names no instance."""
+    slot = nearest_slot(cpu, watch, cpu.thread.turn.thread)
+    name(cpu, watch, watch.struck, slot if slot >= 0 else running_slot(cpu, watch), 0)
+
+
+@compiled
+def _outermost_below(cpu: Record, seen: Record, end: int) -> int:
     """The first level that starts below an address, or 0. Outer instances lie in falling order."""
-    low, high = 1, watch.outers + 1
+    low, high = 1, seen.outers + 1
     while low < high:
         middle = (low + high) >> 1
-        low, high = (low, middle) if _outer(cpu, watch, middle).where < end else (middle + 1, high)
-    return low if low <= watch.outers else 0
+        low, high = (low, middle) if outer(cpu, seen, middle).where < end else (middle + 1, high)
+    return low if low <= seen.outers else 0
 
 
 @compiled
-def _overlaps(cpu: Record, watch: Record, level: int, place: int, start: int, size: int) -> bool:
-    own_place, where = instance(cpu, watch, level)
+def _overlaps(cpu: Record, watch: Record, slot: int, level: int, place: int, start: int, size: int) -> bool:
+    seen = in_slot(cpu, watch, slot)
+    own_place, where = at_level(cpu, seen, level)
     low, high = max(start - where, 0), min(start + size - where, watch.size)
-    if own_place != place or low >= high:
+    if own_place != place or low >= high or not (slot == running_slot(cpu, watch) or is_reachable(cpu, seen, place)):
         return False
-    watch.low, watch.high, watch.touched = min(watch.low, low), max(watch.high, high), level
+    watch.low, watch.high = min(watch.low, low), max(watch.high, high)
+    name(cpu, watch, watch.touched, slot, level)
     return True
+
+
+@compiled
+def _overlaps_in(cpu: Record, watch: Record, slot: int, place: int, start: int, size: int) -> bool:
+    seen = in_slot(cpu, watch, slot)
+    if _overlaps(cpu, watch, slot, widened(0), place, start, size):
+        return True
+    return seen.outers > 0 and _overlaps(
+        cpu, watch, slot, _outermost_below(cpu, seen, start + size), place, start, size
+    )
 
 
 @compiled
 def overlap(cpu: Record, watch: Record, place: int, start: int, size: int) -> bool:
     """Widens `watch.low` to `watch.high` by the variable's bytes among these."""
-    if _overlaps(cpu, watch, widened(0), place, start, size):
-        return True
-    return watch.outers > 0 and _overlaps(cpu, watch, _outermost_below(cpu, watch, start + size), place, start, size)
+    running(cpu, watch)
+    own = running_slot(cpu, watch)
+    found = _overlaps_in(cpu, watch, own, place, start, size)
+    for slot in range(watch.slots if place == MEMORY else 0):
+        found = found or (slot != own and _overlaps_in(cpu, watch, slot, place, start, size))
+    return found
 
 
 @compiled
 def is_accessed(cpu: Record, watch: Record, entry: int, place: int, writes: bool) -> bool:
     """Whether an instruction reads, or writes, the variable in memory or in a register."""
     instruction, found = cpu.entries[entry], False
-    watch.low, watch.high, watch.touched = watch.size, 0, 0
-    if watch.place != place and not (place == MEMORY and watch.outers):
+    seen = running(cpu, watch)
+    watch.low, watch.high = watch.size, 0
+    name(cpu, watch, watch.touched, running_slot(cpu, watch), 0)
+    if seen.place != place and not (place == MEMORY and (seen.outers or watch.slots > 1)):
         return False
     for index in range(instruction.first_lane, instruction.first_lane + instruction.lanes):
         lane = cpu.lanes[index]
@@ -144,7 +170,7 @@ def is_accessed(cpu: Record, watch: Record, entry: int, place: int, writes: bool
 @compiled
 def field_bits(cpu: Record, watch: Record) -> int:
     """What a bit-field holds, in the instance that was last touched."""
-    place, where = instance(cpu, watch, watch.touched)
+    place, where = locate(cpu, watch, watch.touched)
     if place == REGISTER:
         return shift_right(get_word(cpu, where // WORD), 8 * (where % WORD)) & watch.field
     return peek(cpu, where, watch.size) & watch.field if place == MEMORY else 0

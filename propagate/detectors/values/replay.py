@@ -23,8 +23,9 @@ from tracer.trace.tables import MEMORY, REGISTER
 from tracer.words import WORD
 
 STACK = 1 << 17  # bytes of it that are followed
+THREAD_STACK = 1 << 15  # and of each later thread's, which is a region
 FRAMES = 64  # a call deeper than this makes the watcher forget the outermost
-_ABOVE = 1 << 10  # bytes of the stack above own code's first frame
+ABOVE = 1 << 10  # bytes of the stack above own code's first frame
 _MIXER = 0x100000001B3  # odd, so that a change in one word always changes the checksum
 
 SIGNED, UNSIGNED, FLOAT = range(3)
@@ -38,7 +39,7 @@ def _words(names: str) -> np.dtype[np.void]:
 
 SITE = _words("address moment point function first_slot slots")
 SLOT = _words("role place word displacement indirect then size count coding is_local")  # a term's placement at a site
-REGION = _words("start end offset")  # of globals; `offset` is in the copy
+REGION = _words("start end offset")  # `offset` is in the copy
 TRANSFER = _words("step address size")  # a write of the kernel's
 VISIT = _words("step point first")
 FRAME = layout(function="i8", depth="i8", stack="i8", step="i8", entered="?", at_entry=("i8", MOST_TERMS))
@@ -114,8 +115,8 @@ def _visit(
     stack = registers[cursor.stack_word]
     if cursor.started < 0:
         cursor.started = step
-        if not _ABOVE < stack - cursor.stack_start < STACK:  # start-up code has moved to another stack
-            cursor.stack_start = stack + _ABOVE - STACK
+        if not ABOVE < stack - cursor.stack_start < STACK:  # start-up code has moved to another stack
+            cursor.stack_start = stack + ABOVE - STACK
     number = _frame(cursor, frames, site, stack, step) if site.address else -1
     frame, is_entry = frames[number], site.moment == _ENTRY
     if site.moment == _CALL or (is_entry and (number < 0 or frame.entered)):
@@ -155,7 +156,7 @@ def replay(
     cursor = cursors[0]
     cursor.visits = cursor.keys = change = transfer = byte = 0
     if first_step == 0:
-        cursor.stack_start = registers[cursor.stack_word] + _ABOVE - STACK
+        cursor.stack_start = registers[cursor.stack_word] + ABOVE - STACK
     first_cell, audit = np.uint64(0), first_step + -first_step % cursor.period
     for offset in range(len(steps)):
         step = first_step + offset

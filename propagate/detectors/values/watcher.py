@@ -5,21 +5,24 @@
     for chunk in run.chunks():
         samples = watcher.watch(state, run.code, chunk)
 
-It replays the run's writes into a copy of the registers, own code's globals and the top of the stack.
+It replays the run's writes into a copy of the registers, own code's globals and the top of each stack.
+With threads, give it their turns: see `propagate.detectors.turns`.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from propagate.detectors.turns import ByThread
 from propagate.detectors.values import replay
 from propagate.detectors.values.points import Moment, Point, find_points
 from propagate.detectors.values.terms import Term
 from tracer.binary.declarations import Storage, Variable
 from tracer.binary.module import Module
 from tracer.binary.placements import Placement
-from tracer.binary.selection import merged
+from tracer.binary.selection import merged, without
 from tracer.isa.base import Isa
 from tracer.trace.tables import Array, Chunk, Code
 from tracer.words import WORD
@@ -33,16 +36,34 @@ def copy_of(array: Array) -> Array:
     return array.view(np.uint8).copy().view(array.dtype)
 
 
-class State(NamedTuple):
+@dataclass
+class _Calls:
+    frames: Array  # FRAME
+    depth: int = 0
+
+
+@dataclass
+class State:
     """What the watcher knows of one run so far."""
 
     cursor: Array  # one CURSOR
-    frames: Array  # FRAME
-    memory: Array  # the stack's bytes, then each region's
+    calls: ByThread[_Calls]
+    regions: Array  # REGION, by address. It is replaced, and never changed
+    memory: Array  # the first thread's stack, then each region's bytes
     stamps: Array  # the step of each byte's last write, in training. With them, an unwritten local is UNKNOWN
 
     def copy(self) -> "State":
-        return State(*map(copy_of, self))
+        return State(copy_of(self.cursor), self.calls.copy(), self.regions, self.memory.copy(), self.stamps.copy())
+
+    def follow_stack(self, pointer: int) -> None:
+        """That of a new thread, which may be one that an earlier thread had."""
+        end = pointer + replay.ABOVE
+        for start, stop in without([(end - replay.THREAD_STACK, end)], self.regions[["start", "end"]].tolist()):
+            region = np.array([(start, stop, len(self.memory))], replay.REGION)
+            self.regions = np.insert(self.regions, self.regions["start"].searchsorted(start), region)
+            self.memory = np.append(self.memory, np.zeros(stop - start + WORD, np.uint8))
+            if len(self.stamps):
+                self.stamps = np.append(self.stamps, np.full(stop - start + WORD, -1))
 
 
 class Samples(NamedTuple):
@@ -114,7 +135,10 @@ class Watcher:
         cursor["stack_word"], cursor["pointer_size"] = self._isa.stack_word, self._isa.pointer_size
         cursor["code_start"], cursor["period"], cursor["started"] = self._code_start, self.audit_period, -1
         stamps = np.full(len(self._initial) if training else 0, -1, np.int64)
-        return State(cursor, np.zeros(replay.FRAMES, replay.FRAME), self._initial.copy(), stamps)
+        calls = ByThread(
+            lambda: _Calls(np.zeros(replay.FRAMES, replay.FRAME)), lambda one: _Calls(copy_of(one.frames), one.depth)
+        )
+        return State(cursor, calls, self._regions, self._initial.copy(), stamps)
 
     def written(self, state: State) -> Array:
         """For each audited global, whether a training run has written it since own code started."""
@@ -132,9 +156,14 @@ class Watcher:
         written = [(event.step, transfer) for event in chunk.events for transfer in event.writes]
         transfers = np.array([(step, one.address, len(one.data)) for step, one in written], replay.TRANSFER)
         data = np.frombuffer(b"".join(one.data for _, one in written), np.uint8)
+        if chunk.thread and chunk.thread not in state.calls.kept:
+            state.follow_stack(int(chunk.registers[self._isa.stack_word]))
+        calls = state.calls.of(chunk)
+        state.cursor["depth"] = calls.depth
         replay.replay(
             chunk.first_step, chunk.instructions, chunk.cells, chunk.changes, transfers, data, code.instructions,
-            code.lanes, self._site_at, self._sites, self._slots, self._regions, chunk.registers.copy(), *state,
-            self._visits, self._keys,
+            code.lanes, self._site_at, self._sites, self._slots, state.regions, chunk.registers.copy(), state.cursor,
+            calls.frames, state.memory, state.stamps, self._visits, self._keys,
         )  # fmt: skip
+        calls.depth = int(state.cursor["depth"][0])
         return Samples(self._visits[: state.cursor["visits"][0]], self._keys[: state.cursor["keys"][0]])
