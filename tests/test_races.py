@@ -90,6 +90,7 @@ def test_other_builds(name, isa, flags, tmp_path):
         ("stolen", "RWR", "items", ["tested", "left", "taken"]),
         ("status", "RWW", "counter", ["counter read", "counter written", "counter written"]),
         ("twice", "RWW", "block", ["seen", "withdrawn", "withdrawn"]),
+        ("omitted", "order", "items", ["stocked", "unclaimed"]),
         ("decoy", "RWR", "block", ["checked", "cleared", "followed"]),
         ("spinlock", "RWR", "tickets", ["tickets read", "tickets written", "tickets read"]),
         ("formatted", "order", "message", ["printed", "parsed"]),
@@ -99,6 +100,15 @@ def test_harder_causes(part, pattern, location, comments, tmp_path):
     [race] = races(causes(tmp_path, part)).races
     assert (race.pattern, race.location) == (pattern, location)
     assert [access.source for access in race.accesses] == [*map(line, comments)]
+
+
+def test_a_block_that_free_unmaps(tmp_path):
+    found = races(record(tmp_path / "golden", [build("causes.c", 64, "-static", compiler="musl-gcc"), "freed"]))
+    assert found.failure.verdict.detail == "SIGSEGV"
+    assert [(access.source, access.by) for access in found.races[0].accesses] == [
+        (line("freed"), "free"),
+        (line("used"), ""),
+    ]
 
 
 def test_the_confirming_schedule_passes_and_the_saved_one_fails(tmp_path):

@@ -9,10 +9,10 @@ from injector.races.runner import Runner
 from injector.races.steering import Hold, holding
 from propagate.outcome import Difference
 from propagate.races.analysis import Analysis
-from propagate.races.candidates import Candidate, Pattern
+from propagate.races.candidates import Action, Candidate, Pattern
 from propagate.races.failure import is_hang, symptoms
 from propagate.races.findings import Race, location_of, race_of
-from propagate.races.influence import influence_on
+from propagate.races.influence import BY_OMISSION, influence_on
 from propagate.races.origin import Origin, origin_of
 from propagate.races.patterns import Sequel, memory_candidates
 from propagate.races.waits import wait_candidates
@@ -37,6 +37,8 @@ def _sequel(runner: Runner, run: Analysis, scratch: Path) -> Sequel | None:
     if is_hang(history) or is_alone or step <= runner.first_step:
         return None
     *_, replay = holding(runner, history, Hold(history.thread_at(last), step))
+    if replay.end <= step:
+        return None
     return Sequel(Analysis(runner.save(replay.schedule, scratch / "sequel"), run), step)
 
 
@@ -57,13 +59,32 @@ def _candidates(
     return sorted(sorted(found, key=lambda candidate: candidate.rank), key=repeats)
 
 
+def _is_bare_order(candidate: Candidate) -> bool:
+    """Of two accesses to memory, which may be part of a region that another thread split."""
+    return candidate.pattern is Pattern.ORDER and candidate.moments[-1].action is not Action.WAIT
+
+
+def _confirmed(runner: Runner, candidates: list[Candidate]) -> dict[object, Confirmed]:
+    """By their code. Those that only decided a branch are many, and are tried only while no better is known."""
+    confirmed: dict[object, Confirmed] = {}
+    for candidate in candidates:
+        is_explained = not all(_is_bare_order(found.candidate) for found in confirmed.values())
+        is_needless = candidate.distance >= BY_OMISSION and (is_explained or (confirmed and _is_bare_order(candidate)))
+        if candidate.code not in confirmed and not is_needless and (found := confirm(runner, candidate)):
+            confirmed[candidate.code] = found
+    return confirmed
+
+
 def _ranked(confirmed: list[Confirmed]) -> list[Confirmed]:
-    """A change that did little else is better evidence. It speaks for any pattern that has both its accesses."""
+    """A split region says more than the orders in it. A change that did little else is better evidence, and speaks
+    for any pattern that has both its accesses.
+    """
     sharp = [{(one.run, one.step) for one in found.reversal} for found in confirmed if found.is_sharp]
 
-    def rank(found: Confirmed) -> tuple[bool, tuple[int, int]]:
+    def rank(found: Confirmed) -> tuple[bool, bool, tuple[int, int]]:
         steps = {(one.run, one.step) for one in found.candidate.moments}
-        return not (found.is_sharp or any(pair <= steps for pair in sharp)), found.candidate.rank
+        is_sharp = found.is_sharp or any(pair <= steps for pair in sharp)
+        return _is_bare_order(found.candidate), not is_sharp, found.candidate.rank
 
     return sorted(confirmed, key=rank)
 
@@ -97,10 +118,7 @@ def diagnose(
     run = Analysis(failing)
     shown = symptoms(run.history, wrong)
     candidates = _candidates(runner, run, shown, summaries, scratch)
-    confirmed: dict[object, Confirmed] = {}
-    for candidate in candidates[:MOST_CANDIDATES]:
-        if candidate.code not in confirmed and (found := confirm(runner, candidate)):
-            confirmed[candidate.code] = found
+    confirmed = _confirmed(runner, candidates[:MOST_CANDIDATES])
     races = [_race(found, summaries) for found in _causes(runner, list(confirmed.values()))]
     cycles = [one for one in candidates if one.pattern is Pattern.DEADLOCK and one.code not in confirmed]
     races += [race_of(cycle, summaries) for cycle in cycles]

@@ -43,6 +43,7 @@ class Replay:
                         break
         end = None if self.escape is None else self.escape - self._first
         self._threads, self._instructions = np.concatenate(threads)[:end], np.concatenate(instructions)[:end]
+        self.end = self._first + len(self._threads)
         self._addresses = runner.code.instructions["address"].copy()
 
     def step_of(self, anchor: Anchor) -> int | None:
@@ -60,12 +61,12 @@ class Replay:
         if len(own):
             return step + 1 + int(own[0])
         has_exited = self.escape is None or anchor.thread not in self.statuses()
-        return self._first + len(self._threads) if has_exited else None
+        return self.end if has_exited else None
 
     def statuses(self) -> dict[int, int]:
         """Of the live threads, at its end."""
-        end = self._first + len(self._threads)
-        return {one.thread: one.status for one in next(rows for step, rows in reversed(self._statuses) if step <= end)}
+        statuses = next(rows for step, rows in reversed(self._statuses) if step <= self.end)
+        return {one.thread: one.status for one in statuses}
 
     def stand_in(self, held: int, wanted: int | None) -> int | None:
         """Who should run in place of the held thread. A sleep is cut short only if nobody can run."""

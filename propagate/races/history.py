@@ -1,4 +1,4 @@
-"""One run in memory, as the columns that a diagnosis needs. It takes about 60 bytes a step."""
+"""One run in memory, as the columns that a diagnosis needs."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ from tracer.words import unsigned
 
 ACCESS = layout(address="i8", size="i8", value="i8", step="i4", reads="?", writes="?")  # `value` is the one after
 _ARGUMENTS = 3
+_ADDRESSES = 1 << 48
 _KEPT = layout(step="i8", result="i8", arguments=("i8", _ARGUMENTS))
 
 
@@ -112,7 +113,7 @@ class History:
         own = np.empty(len(rows.step), ACCESS)
         own["address"], own["size"], own["value"] = rows.address, rows.size, rows.after
         own["step"], own["reads"], own["writes"] = rows.step, rows.read, rows.written
-        accesses = np.concatenate([own, np.array([*_kernel_accesses(events)], ACCESS)])
+        accesses = np.concatenate([own, np.array([*_kernel_accesses(events), *self._fatal_access(chunk)], ACCESS)])
 
         edges = np.flatnonzero((facts["function"] != NONE) | (facts["flow"] == RETURN))
         kept = np.zeros(len(edges), _KEPT)
@@ -123,6 +124,13 @@ class History:
             chunk.instructions, threads_of(chunk).astype(np.int32), registers.before(self.isa.stack_word, offsets),
             accesses[np.argsort(accesses["step"], kind="stable")], kept,
         )  # fmt: skip
+
+    def _fatal_access(self, chunk: Chunk) -> list[tuple[int, int, int, int, bool, bool]]:
+        """It counts as a read, of memory that another thread may have freed."""
+        address, last = self.trace.summary.ending.address, self.steps - 1
+        return (
+            [(address, 1, 0, last, True, False)] if last in chunk.faulted and address and address < _ADDRESSES else []
+        )
 
     def _calls(self, spans: Array, kept: Array) -> list[Call]:
         names, calls = list(ROLES), []

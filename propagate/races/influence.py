@@ -13,7 +13,7 @@ from propagate.races.history import History
 from propagate.races.nesting import NONE
 from tracer.compiled import Array, Record, entry, inlined, layout
 from tracer.process import PAGE, End
-from tracer.trace.tables import MEMORY, REGISTER_WORDS, STACKED
+from tracer.trace.tables import BRANCH, MEMORY, REGISTER_WORDS, STACKED
 
 _STEP_BITS = 32
 _STEP_MASK = (1 << _STEP_BITS) - 1
@@ -21,7 +21,8 @@ FAR = (1 << 30) - 1  # the distance of a step without influence
 _UNUSED = FAR << _STEP_BITS
 # What each kind of dependence adds. A library's steps count little, as the user sees a whole call as one.
 _DATA, _ADDRESS, _IN_LIBRARY = 4, 8, 1
-CONTROL, CONTROL_AS_LAST_RESORT = 16, 1 << 14
+_CONTROL, _CONTROL_AS_LAST_RESORT = 16, 1 << 14
+BY_OMISSION = FAR // 2
 
 _REGISTER_USE = layout(use="i8", bits="i8")
 _OPERAND = layout(word="i8", reads="i8", writes="i8", addressing="?")
@@ -55,6 +56,8 @@ def _operands(history: History) -> tuple[Array, Array]:
     in_memory = lanes[of_last][lanes["place"][of_last] == MEMORY]
     operands["addressing"][of_last] |= np.isin(lanes["word"][of_last], [in_memory["base"], in_memory["index"]])
     operands["reads"], operands["writes"] = lanes["reads"] * counts, lanes["writes"] * counts
+    for bits in (operands["reads"], operands["writes"]):  # the other flags are never written, so a use would never end
+        bits[lanes["word"] == history.isa.flags_word] &= history.isa.status_flags
     operands["reads"][counts & (lanes["place"] == STACKED)] = -1
     spans = np.zeros(len(instructions), _OPERANDS)
     spans["first"], spans["end"] = instructions["first_lane"], instructions["first_lane"] + instructions["lanes"]
@@ -161,9 +164,16 @@ def _stray_step(history: History) -> int:
     return history.steps - 1 if ending.kind == End.SIGNAL and ending.address is not None else NONE
 
 
-def influence_on(history: History, symptoms: Mapping[int, int], by_control: int = CONTROL) -> Influence:
-    """Through data, addresses and control; in registers, memory and system calls; and from thread to thread."""
-    uses = np.full(history.steps, _UNUSED)
+def influence_on(history: History, symptoms: Mapping[int, int], for_values: bool = False) -> Influence:
+    """Through data, addresses and control; in registers, memory and system calls; and from thread to thread.
+
+    Any branch of own code may have left out a write that was needed, so each has influence from beyond BY_OMISSION.
+    With `for_values` none has for that reason, and control counts only where no value leads to the failure.
+    """
+    uses, by_control = np.full(history.steps, _UNUSED), _CONTROL_AS_LAST_RESORT if for_values else _CONTROL
+    if not for_values:
+        branches = np.flatnonzero((history.facts["is_own"] & (history.facts["flow"] == BRANCH))[history.instructions])
+        uses[branches] = np.minimum(BY_OMISSION + history.steps - branches, FAR - 1) << _STEP_BITS | branches
     uses[list(symptoms)] = [distance << _STEP_BITS | step for step, distance in symptoms.items()]
     registers = np.zeros(len(history.births) * REGISTER_WORDS, _REGISTER_USE)
     registers["use"] = _UNUSED

@@ -92,7 +92,9 @@ def _plain_name(run: Analysis, step: int, address: int, size: int) -> str:
     for variable in run.globals:
         if 0 <= (offset := address - (variable.address or 0)) < variable.type.size:
             return variable.whole.at(offset, size).name
-    if not run.history.program.global_at(address) and (local := _local(run, step, address)):
+    if run.history.program.global_at(address):
+        return run.history.program.describe(address)
+    if local := _local(run, step, address):
         variable, offset = local
         return variable.whole.at(offset, size).name
     return run.names.at(address, mappings_at(run.history.trace, step)).name

@@ -8,7 +8,7 @@ import numpy as np
 
 from propagate.races.analysis import Analysis
 from propagate.races.history import History
-from propagate.races.influence import CONTROL_AS_LAST_RESORT, FAR, Influence, influence_on
+from propagate.races.influence import FAR, Influence, influence_on
 from propagate.races.naming import callee_of, location_name, source_of
 from propagate.races.nesting import NONE
 from propagate.summaries import Summaries
@@ -97,7 +97,7 @@ def origin_of(run: Analysis, symptoms: Mapping[int, int], summaries: Summaries) 
 
     A value that an input gave says more than a branch that it decided, however long its way.
     """
-    history, influence = run.history, influence_on(run.history, symptoms, CONTROL_AS_LAST_RESORT)
+    history, influence = run.history, influence_on(run.history, symptoms, for_values=True)
     inputs = sorted(_inputs(history, influence), key=lambda found: influence.distances[found[0]])
     stores = history.accesses["step"][history.accesses["writes"]]
     stores = stores[(history.nesting["site"][stores] == stores) & (influence.distances[stores] < FAR)]

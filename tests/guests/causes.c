@@ -46,6 +46,17 @@ static void *release(void *unused) {
     return NULL;
 }
 
+static void *claim(void *unused) {
+    if (items == 0) /* unclaimed */
+        counter = 1;
+    return NULL;
+}
+
+static void *stock(void *unused) {
+    items = 1; /* stocked */
+    return NULL;
+}
+
 static void *consume(void *unused) {
     pthread_mutex_lock(&lock);
     if (items == 0) /* tested */
@@ -164,6 +175,10 @@ int main(int argc, char **argv) {
         rounds = 1;
         both(count, count);
         return counter != 2;
+    }
+    if (!strcmp(part, "omitted")) {
+        both(claim, stock);
+        assert(counter == 1);
     }
     if (!strcmp(part, "twice"))
         both(release, release);
