@@ -1,6 +1,7 @@
 """`tracer races`, against programs whose sources say what their bugs are."""
 
 import json
+from itertools import islice
 
 import pytest
 
@@ -14,6 +15,7 @@ from tracer.plugins import Plugin
 from tracer.process import End
 from tracer.record import record
 from tracer.schedule import Schedule
+from tracer.steps import kernel_events
 from tracer.trace.file import Trace
 from tracer_cli.main import run
 
@@ -128,6 +130,17 @@ def test_a_trace_that_fails_is_diagnosed_as_it_is(name, tmp_path):
     again = races(first.trace, criteria=criteria_of(tmp_path, program))
     assert (again.search, again.trace) == (None, first.trace)
     assert_is_the_bug(again, program)
+
+
+@pytest.mark.parametrize("name", ["half_path", "listener"])
+def test_switches_inside_a_call_or_a_line_give_the_same_cause(name, tmp_path):
+    runner = Runner(golden_of(tmp_path, PROGRAMS[name]))
+    made = [event.step for event in kernel_events(runner.trace) if event.name == "clone"][-1]
+    schedules = (Schedule(seed, 4 + seed % 9, (), made + 100) for seed in range(1, 2000))
+    first, second = islice((schedule for schedule in schedules if runner.run(schedule).failed), 2)
+    for schedule in (first, second):
+        [race] = races(runner.save(schedule, tmp_path / "failing")).races
+        assert (race.pattern, race.location) == (PROGRAMS[name].pattern, *PROGRAMS[name].locations)
 
 
 def test_a_failing_trace_may_lack_operands(tmp_path):

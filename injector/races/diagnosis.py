@@ -81,10 +81,10 @@ def _ranked(confirmed: list[Confirmed]) -> list[Confirmed]:
     """
     sharp = [{(one.run, one.step) for one in found.reversal} for found in confirmed if found.is_sharp]
 
-    def rank(found: Confirmed) -> tuple[bool, bool, tuple[int, int]]:
+    def rank(found: Confirmed) -> tuple[bool, bool, bool, tuple[int, int]]:
         steps = {(one.run, one.step) for one in found.candidate.moments}
         is_sharp = found.is_sharp or any(pair <= steps for pair in sharp)
-        return _is_bare_order(found.candidate), not is_sharp, found.candidate.rank
+        return _is_bare_order(found.candidate), found.candidate.is_in_one_call, not is_sharp, found.candidate.rank
 
     return sorted(confirmed, key=rank)
 

@@ -58,6 +58,12 @@ class Candidate(NamedTuple):
         return self.distance, list(Pattern).index(self.pattern)
 
     @property
+    def is_in_one_call(self) -> bool:
+        """Whether its outer accesses are, which says less than a pattern that shows in the source."""
+        first, last = self.moments[0], self.moments[-1]
+        return first.run is last.run and len({one.run.history.site_of(one.step) for one in (first, last)}) == 1
+
+    @property
     def code(self) -> tuple[Pattern | int, ...]:
         """The same for each time that the same instructions race."""
         return self.pattern, *(run.history.address_at(run.history.site_of(step)) for run, step, *_ in self.moments)

@@ -18,6 +18,7 @@ from propagate.summaries import Summaries
 from tracer.trace.tables import Array
 
 _INSTANCES = 3  # of the same instructions' race. The closest to the failure may have been harmless
+_REGION_ACCESSES = 3  # how far back a split region may start: unoptimised code reads a tested pointer many times
 _R, _W = Action.READ, Action.WRITE
 
 
@@ -122,9 +123,12 @@ class _Matcher:
         read = np.flatnonzero(rows["reads"] & (distances < FAR))
         source, before = last_write[read], last_own[read]
         is_remote = self._can_swap(source, read)
-        splits = is_remote & self._can_swap(before, source)
-        yield those(splits & ~writes[before], Pattern.RWR, (_R, _W, _R), before, source, read)
-        yield those(splits & writes[before], Pattern.WWR, (_W, _W, _R), before, source, read)
+        splits = is_remote
+        for _ in range(_REGION_ACCESSES):
+            splits = splits & self._can_swap(before, source)
+            yield those(splits & ~writes[before], Pattern.RWR, (_R, _W, _R), before, source, read)
+            yield those(splits & writes[before], Pattern.WWR, (_W, _W, _R), before, source, read)
+            splits, before = splits & ~writes[before], last_own[before]
         again = next_own_write[source]
         yield those(is_remote & self._can_swap(read, again), Pattern.WRW, (_W, _R, _W), source, read, again, swap=1)
         yield those(is_remote, Pattern.ORDER, (_W, _R), source, read)
