@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracer.plugins import Plugin
+from tracer_cli.completion import PATH
 
 if TYPE_CHECKING:
     from injector.criteria import Criteria
@@ -35,7 +36,10 @@ _OPTIONS = [
         help="Leave out stdout, stderr or a written file.",
     ),
     click.option(
-        "--check", metavar="FILE.py:FUNCTION", help="Your own test of outputs that differ. True accepts them."
+        "--check",
+        type=PATH,
+        metavar="FILE.py:FUNCTION",
+        help="Your own test of outputs that differ. True accepts them.",
     ),
     click.option(
         "--detect-function", "detect_functions", multiple=True, metavar="NAME", help="Reaching it means detected."
@@ -52,11 +56,13 @@ _OPTIONS = [
 
 
 simulator_option = click.option(
-    "--simulator", metavar="FILE.py:CLASS", help="The environment that the program controls."
+    "--simulator", type=PATH, metavar="FILE.py:CLASS", help="The environment that the program controls."
 )
 
 
-custom_model_option = click.option("--custom-model", metavar="FILE.py:CLASS", help="A fault model of your own.")
+custom_model_option = click.option(
+    "--custom-model", type=PATH, metavar="FILE.py:CLASS", help="A fault model of your own."
+)
 
 
 swap_option = click.option(

@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracer.plugins import Plugin
+from tracer_cli.completion import PATH
 
 if TYPE_CHECKING:
     from injector.detectors.evaluation import Setup
 
 _OPTIONS = [
-    click.option("--train", multiple=True, metavar="TRACE", help="A fault-free run to learn from. [the golden run]"),
-    click.option("--check", multiple=True, metavar="TRACE", help="A run of another input, to count false alarms in."),
-    click.option("--detector", "custom", multiple=True, metavar="FILE.py:CLASS", help="Add a detector of your own."),
+    click.option(
+        "--train", multiple=True, type=PATH, metavar="TRACE", help="A fault-free run to learn from. [the golden run]"
+    ),
+    click.option(
+        "--check", multiple=True, type=PATH, metavar="TRACE", help="A run of another input, to count false alarms in."
+    ),
+    click.option(
+        "--detector", "custom", multiple=True, type=PATH, metavar="FILE.py:CLASS", help="Add a detector of your own."
+    ),
     click.option("--only", multiple=True, metavar="NAME", help="Try only these detectors."),
     click.option("--combine", multiple=True, metavar="NAME+NAME", help="Also score these detectors together."),
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Such as watchdog.timeout=5000."),

@@ -8,9 +8,10 @@ import signal
 import sys
 
 import click
+from click.shell_completion import shell_complete
 
 from tracer.errors import BadInput, Failure
-from tracer_cli.terminal import say, silence
+from tracer_cli.terminal import examples, say, silence
 
 # Each is a module of `tracer_cli.commands` with a `command`, which imports what is slow only when it runs.
 COMMANDS = [
@@ -33,6 +34,7 @@ COMMANDS = [
 ]
 BAD_INPUT, FAILURE, INTERRUPTED = 2, 3, 130
 ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
+_COMPLETE = "_TRACER_COMPLETE"  # how a shell asks click for its script, or for completions
 
 
 class Commands(click.Group):
@@ -43,7 +45,11 @@ class Commands(click.Group):
         return importlib.import_module(f"tracer_cli.commands.{cmd_name}").command if cmd_name in COMMANDS else None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(
+    cls=Commands,
+    epilog=examples("tracer record --help"),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
 @click.version_option(package_name="fault-tracer")
 def tracer() -> None:
     """Inject faults into an unmodified executable, and see where the errors go."""
@@ -56,6 +62,10 @@ def _fail(message: object, status: int) -> int:
 
 def run(arguments: list[str]) -> int:
     try:
+        if request := os.environ.get(_COMPLETE):
+            if shell_complete(tracer, {}, "tracer", _COMPLETE, request):
+                raise BadInput(f"{_COMPLETE} is bash_source, zsh_source or fish_source, not {request}")
+            return 0
         with tracer.make_context("tracer", arguments) as context:
             tracer.invoke(context)
         sys.stdout.flush()

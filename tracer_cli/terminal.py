@@ -34,3 +34,8 @@ def some(names: Sequence[str], most: int = 12) -> str:
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def examples(*commands: str) -> str:
+    """The end of a command's help. Click wraps no paragraph that starts with a backspace."""
+    return "\n  ".join([f"\b\nExample{'s' * (len(commands) > 1)}:", *commands])

@@ -10,27 +10,11 @@ from typing import Any
 import numpy as np
 
 from injector.results.file import Experiment
+from injector.results.keys import GROUPS
 from injector.results.latencies import CoveredSteps, Detection, Detections
-from injector.results.targets import Flip
 from injector.results.timeline import JOINS, Timeline, classes_by
 from propagate.outcome import Outcome
 
-GROUPS = {
-    "function": "function",
-    "line": "source",
-    "source": "source",
-    "instruction": "iif(address IS NULL, '', printf('0x%x: %s', address, instruction))",
-    "operand": "operand",
-    "bit": "nullif(bit, -1)",
-    "cause": "cause",
-    "detail": "detail",
-    "operator": "operator",
-    "odc_type": "odc_type",
-    "change": "change",
-    "latent": "latent",
-    **{label: label for label in Flip._fields},
-    "file_offset": "iif(file_offset IS NULL, '', printf('0x%x', file_offset))",
-}
 KEYS_OF_CODE = ("function", "line", "source", "instruction")
 NO_GROUP = "(none)"
 Key = tuple[Any, ...]  # a model, then the value of each key

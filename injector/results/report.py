@@ -6,10 +6,11 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from injector.results.counting import GROUPS, Key, counts, detections_of
+from injector.results.counting import Key, counts, detections_of
 from injector.results.coverage import Branch, Line
 from injector.results.detection import Aftermath, Figures
 from injector.results.file import Experiment, Results
+from injector.results.keys import GROUPS
 from injector.results.statistics import wilson_interval
 from injector.results.targets import Flip
 from injector.results.weights import Weighted, Weights, read_weights, weighted

@@ -6,6 +6,7 @@ import click
 from click.core import ParameterSource
 
 from tracer.errors import BadInput
+from tracer_cli.completion import MODELS, PATH, models
 from tracer_cli.criteria import (
     criteria_from,
     criteria_options,
@@ -14,7 +15,7 @@ from tracer_cli.criteria import (
     simulator_option,
     swap_option,
 )
-from tracer_cli.terminal import say
+from tracer_cli.terminal import examples, say
 
 if TYPE_CHECKING:
     from injector.campaign.experiment import Experiment
@@ -40,13 +41,22 @@ def _experiments(golden: str, options: dict[str, Any]) -> "list[Experiment]":
     return [Experiment(Trace(golden), plan)]
 
 
-@click.command("campaign")
-@click.argument("golden")
-@click.option("-o", "--output", required=True, metavar="RESULTS", help="The results file. The same command resumes it.")
+@click.command(
+    "campaign",
+    epilog=examples(
+        "tracer campaign golden -o runs.db --model var --target sensor",
+        "tracer campaign golden -o dest.db --model dest --sample 1000",
+    ),
+)
+@click.argument("golden", type=PATH)
+@click.option(
+    "-o", "--output", required=True, type=PATH, metavar="RESULTS", help="The results file. The same command resumes it."
+)
 @click.option(
     "--model",
     metavar="MODEL",
-    help="encoding, fetch, skip, dest, var, reg, mem, arg, ret or syscall: try every fault of this kind.",
+    shell_complete=models,
+    help=f"Try every fault of this kind: {', '.join(MODELS)}.",
 )
 @click.option(
     "--target",
@@ -63,7 +73,7 @@ def _experiments(golden: str, options: dict[str, Any]) -> "list[Experiment]":
     "--margin", type=float, metavar="PERCENT", help="Sample until every rate is known to within this many points."
 )
 @click.option("--seed", default=0, metavar="S", help="Picks the sample. [0]")
-@click.option("--faults", "fault_file", metavar="FILE", help="Try the trials in this file, one a line.")
+@click.option("--faults", "fault_file", type=PATH, metavar="FILE", help="Try the trials in this file, one a line.")
 @click.option("--jobs", type=click.IntRange(1, 4096), metavar="N", help="Worker processes. [one for each core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option(

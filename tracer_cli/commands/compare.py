@@ -5,14 +5,15 @@ import sys
 
 import click
 
-from tracer_cli.terminal import say, silence
+from tracer_cli.completion import PATH
+from tracer_cli.terminal import examples, say, silence
 
 GATE_FAILED = 1
 
 
-@click.command("compare")
-@click.argument("before")
-@click.argument("after")
+@click.command("compare", epilog=examples("tracer compare runs.db hardened.db --failure sdc --threshold 0"))
+@click.argument("before", type=PATH)
+@click.argument("after", type=PATH)
 @click.option(
     "--threshold", type=float, metavar="PERCENT", help="Exit with 1 if failures surely grew by more than this."
 )
@@ -28,7 +29,7 @@ GATE_FAILED = 1
 def command(
     before: str, after: str, threshold: float | None, failures: tuple[str, ...], whole: bool, as_json: bool
 ) -> None:
-    """Compare the failures of two campaigns, each scaled to its fault space."""
+    """Say whether hardening helped. It compares two campaigns' failures, each scaled to its fault space."""
     from injector.results.compare import compare
     from propagate.outcome import FAILURES, Outcome
     from tracer_cli import compare_output

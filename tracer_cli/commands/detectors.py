@@ -9,28 +9,31 @@ import click
 
 from tracer.errors import BadInput
 from tracer.files import refuse_overwriting, replacing
+from tracer_cli.completion import PATH, models
 from tracer_cli.criteria import custom_model_option, plugin_from, simulator_option
 from tracer_cli.detector_options import detector_options, setup_from, take_detector_options
-from tracer_cli.terminal import say
+from tracer_cli.terminal import examples, say
 
 
-@click.command("detectors")
-@click.argument("results")
+@click.command("detectors", epilog=examples("tracer detectors runs.db --sample 50 --assertions --patch advice.diff"))
+@click.argument("results", type=PATH)
 @detector_options
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list of the detectors and combinations.")
 @click.option("--full-json", is_flag=True, help="Print everything, with the advice, as one JSON object.")
-@click.option("--patch", "patch_file", metavar="FILE", help="Write the advised assertions as a diff for `patch -p0`.")
+@click.option(
+    "--patch", "patch_file", type=PATH, metavar="FILE", help="Write the advised assertions as a diff for `patch -p0`."
+)
 @click.option("--experiment", metavar="NAME", help="Keep the trials of one experiment.")
-@click.option("--model", metavar="MODEL", help="Keep the trials of one fault model.")
+@click.option("--model", metavar="MODEL", shell_complete=models, help="Keep the trials of one fault model.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Use a uniform sample of N faults. [up to 2,000]")
 @click.option("--all", "whole", is_flag=True, help="Use every fault.")
 @click.option("--seed", default=0, metavar="S", help="Picks the sample and its halves. [0]")
 @click.option("--jobs", type=click.IntRange(1, 4096), metavar="N", help="Worker processes. [one for each core]")
-@click.option("--golden", metavar="TRACE", help="The golden run, if it has moved.")
+@click.option("--golden", type=PATH, metavar="TRACE", help="The golden run, if it has moved.")
 @simulator_option
 @custom_model_option
 def command(results: str, as_json: bool, full_json: bool, whole: bool, golden: str | None, **options: Any) -> None:
-    """Try error detectors against a campaign's faults, and advise which checks to add."""
+    """Advise which checks to add. It tries error detectors against a campaign's faults."""
     from injector.detectors.evaluation import evaluate_detectors
     from injector.results.file import Results
     from injector.signatures import Inquiry

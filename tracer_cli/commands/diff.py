@@ -4,20 +4,23 @@ import json
 
 import click
 
+from tracer_cli.completion import PATH
+from tracer_cli.terminal import examples
 
-@click.command("diff")
-@click.argument("golden")
-@click.argument("faulty")
+
+@click.command("diff", epilog=examples("tracer diff golden faulty --dot graph.dot"))
+@click.argument("golden", type=PATH)
+@click.argument("faulty", type=PATH)
 @click.option(
     "--probe", "probes", metavar="NAME", multiple=True,
     help="Watch only these: a variable (`main::i`, `table[*].x`), `heap@FILE:LINE`, `enter:FUNCTION`, "
     "`exit:FUNCTION`, `line:FILE:LINE` or `syscall:NAME`. `*` is a wildcard.",
 )  # fmt: skip
 @click.option("--clock", metavar="NAME", help="Give times by this variable of the program's too.")
-@click.option("--plot", metavar="FILE", help="Draw the variables over time, as .png, .svg or .pdf.")
+@click.option("--plot", type=PATH, metavar="FILE", help="Draw the variables over time, as .png, .svg or .pdf.")
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as one JSON object.")
-@click.option("--dot", metavar="FILE", help="Write the propagation graph for Graphviz.")
-@click.option("--gml", metavar="FILE", help="Write the propagation graph as GML.")
+@click.option("--dot", type=PATH, metavar="FILE", help="Write the propagation graph for Graphviz.")
+@click.option("--gml", type=PATH, metavar="FILE", help="Write the propagation graph as GML.")
 @click.option("--all", "whole", is_flag=True, help="List and draw every location, however many went wrong.")
 def command(
     golden: str,
@@ -30,7 +33,7 @@ def command(
     gml: str | None,
     whole: bool,
 ) -> None:
-    """Compare a faulty run with the golden run, and show where the errors went."""
+    """Show where a faulty run's errors went, against the golden run."""
     from propagate.diff import diff
     from propagate.graph import readable_graph, variable_graph, whole_graph, write_dot, write_gml
     from tracer.files import refuse_overwriting

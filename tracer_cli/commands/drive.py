@@ -6,7 +6,9 @@ import click
 
 from tracer.errors import BadInput
 from tracer.text import printable
+from tracer_cli.completion import PATH
 from tracer_cli.criteria import plugin_from, simulator_option
+from tracer_cli.terminal import examples
 
 
 def _values(pairs: tuple[str, ...]) -> dict[str, str]:
@@ -15,8 +17,8 @@ def _values(pairs: tuple[str, ...]) -> dict[str, str]:
     return {name.strip(): value for name, value in (pair.split("=", 1) for pair in pairs)}
 
 
-@click.command("drive")
-@click.argument("source", metavar="GOLDEN|LIBRARY")
+@click.command("drive", epilog=examples("tracer drive golden printf --kind pool"))
+@click.argument("source", type=PATH, metavar="GOLDEN|LIBRARY")
 @click.argument("function")
 @click.option("--prototype", metavar="C", help="The function's declaration, where there is no debug information.")
 @click.option(
@@ -32,14 +34,14 @@ def _values(pairs: tuple[str, ...]) -> dict[str, str]:
 @click.option("--target", "targets", multiple=True, metavar="NAME", help="Only this argument, or p->member.")
 @click.option("--kind", "kinds", multiple=True, type=click.Choice(["pool", "bits", "random"]), help="Only such values.")
 @click.option("--draws", type=click.IntRange(0, 1_000_000), default=8, metavar="N", help="Random values a target. [8]")
-@click.option("--seed", type=int, default=0, help="Of the random values. [0]")
+@click.option("--seed", default=0, metavar="S", help="Of the random values. [0]")
 @click.option("--elements", type=click.IntRange(0), default=1, metavar="N", help="To corrupt behind a pointer. [1]")
 @click.option("--hang-steps", type=click.IntRange(1), metavar="N", help="A call that runs longer is a hang.")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Worker processes. [one for each core]")
 @click.option("--sysroot", type=click.Path(exists=True, file_okay=False), help="Look here first for a library's needs.")
 @simulator_option
 @click.option("--replay", metavar="CASE", help="Record one case, such as text=null or valid, as a trace.")
-@click.option("-o", "--output", metavar="TRACE", help="The trace that --replay writes.")
+@click.option("-o", "--output", type=PATH, metavar="TRACE", help="The trace that --replay writes.")
 @click.option("--all", "whole", is_flag=True, help="Give every case a row of its own.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(

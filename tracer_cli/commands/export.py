@@ -3,11 +3,12 @@ from contextlib import closing
 
 import click
 
-from tracer_cli.terminal import say
+from tracer_cli.completion import PATH
+from tracer_cli.terminal import examples, say
 
 
-@click.command("export")
-@click.argument("results")
+@click.command("export", epilog=examples("tracer export runs.db > runs.csv"))
+@click.argument("results", type=PATH)
 def command(results: str) -> None:
     """Print a campaign's trials as CSV."""
     from injector.results.export import export

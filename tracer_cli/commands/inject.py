@@ -6,6 +6,7 @@ import click
 
 from tracer.errors import BadInput
 from tracer.text import printable
+from tracer_cli.completion import PATH
 from tracer_cli.criteria import (
     criteria_from,
     criteria_options,
@@ -14,6 +15,7 @@ from tracer_cli.criteria import (
     simulator_option,
     swap_option,
 )
+from tracer_cli.terminal import examples
 
 if TYPE_CHECKING:
     from tracer.trace.file import Trace
@@ -41,12 +43,14 @@ def _lines(faulty: "Trace") -> list[str]:
     return [*lines, outcome]
 
 
-@click.command("inject")
-@click.argument("golden")
+@click.command("inject", epilog=examples("tracer inject golden -o faulty var:name=sensor,hit=8,bit=7"))
+@click.argument("golden", type=PATH)
 @click.argument("faults", nargs=-1, metavar="[FAULT]...")
-@click.option("-o", "--output", required=True, metavar="TRACE", help="The faulty run's trace.")
-@click.option("--emit", metavar="ELF", help="Also write the executable with its code changed, to run natively.")
-@click.option("--replay", metavar="RESULTS", help="Take the faults and settings from a campaign.")
+@click.option("-o", "--output", required=True, type=PATH, metavar="TRACE", help="The faulty run's trace.")
+@click.option(
+    "--emit", type=PATH, metavar="ELF", help="Also write the executable with its code changed, to run natively."
+)
+@click.option("--replay", type=PATH, metavar="RESULTS", help="Take the faults and settings from a campaign.")
 @click.option("--row", type=int, metavar="N", help="The row to replay, from 1, as `export` numbers them.")
 @swap_option
 @simulator_option
@@ -64,12 +68,19 @@ def command(
     custom_model: str | None,
     **options: Any,
 ) -> None:
-    """Run the program again with faults, and say what they did.
+    """Run the program again with faults, and say what they did. A FAULT is one such as:
 
     \b
     encoding:at=main+4,bit=11                   a bit of an instruction, for the whole run
     dest:at=sum.c:12,hit=2,operand=eax,bit=5    a bit of what an instruction has just written
+    var:name=table[3].x,hit=2,bit=4             a bit of a variable, after its second write
+    reg:name=esp,step=900,bit=3                 a bit of a register
+    mem:address=0x80e5f40,step=900,bit=3        a bit of memory
     skip:at=check+9,count=2                     leave out instructions
+    arg:function=scale,index=0,value=0          an argument
+    ret:function=malloc,hit=2,value=0           a result
+    syscall:name=read,errno=EIO                 a system call that fails
+    mutate:at=sum.c:12,operator=missing-call    a programmer's mistake
     """
     if (replay is None) != (row is None):
         raise BadInput("--replay and --row go together")

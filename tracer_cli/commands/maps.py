@@ -1,10 +1,12 @@
 import click
 
 from tracer.text import printable
+from tracer_cli.completion import PATH
+from tracer_cli.terminal import examples
 
 
-@click.command("maps")
-@click.argument("path", metavar="TRACE")
+@click.command("maps", epilog=examples("tracer maps golden --step 0"))
+@click.argument("path", type=PATH, metavar="TRACE")
 @click.option("--step", type=int, metavar="N", help="The map just before this step, instead of at the end.")
 def command(path: str, step: int | None) -> None:
     """Print a run's memory map, in the form of /proc/PID/maps."""

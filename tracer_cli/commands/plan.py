@@ -1,12 +1,13 @@
 import click
 
+from tracer_cli.completion import PATH
 from tracer_cli.criteria import plugin_from, simulator_option
-from tracer_cli.terminal import say
+from tracer_cli.terminal import examples, say
 
 
-@click.command("plan")
-@click.argument("goldens", nargs=-1, required=True, metavar="GOLDEN...")
-@click.option("-o", "--output", required=True, metavar="FILE.toml", help="The experiment file to write.")
+@click.command("plan", epilog=examples("tracer plan golden -o experiment.toml"))
+@click.argument("goldens", nargs=-1, required=True, type=PATH, metavar="GOLDEN...")
+@click.option("-o", "--output", required=True, type=PATH, metavar="FILE.toml", help="The experiment file to write.")
 @simulator_option
 def command(goldens: tuple[str, ...], output: str, simulator: str | None) -> None:
     """Write a commented experiment file, for `campaign` to run."""

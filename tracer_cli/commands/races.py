@@ -4,23 +4,31 @@ import json
 
 import click
 
+from tracer_cli.completion import PATH
 from tracer_cli.criteria import plugin_from, simulator_option
+from tracer_cli.terminal import examples
 
 
-@click.command("races")
-@click.argument("golden")
+@click.command("races", epilog=examples("tracer races golden --schedules 1000"))
+@click.argument("golden", type=PATH)
 @click.option(
     "--schedules", type=click.IntRange(1), metavar="N", help="The most to try. [10,000, and fewer for a long run]"
 )
 @click.option("--switches", type=click.IntRange(0), metavar="N", help="The most that one schedule forces. [3]")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="S", help="For the order of the search. [0]")
-@click.option("--check", metavar="FILE.py:FUNCTION", help="Your own test of a run's outputs. False is a failure.")
+@click.option(
+    "--check", type=PATH, metavar="FILE.py:FUNCTION", help="Your own test of a run's outputs. False is a failure."
+)
 @click.option("--hang-steps", type=click.IntRange(1), metavar="N", help="A run that takes more steps hangs.")
 @click.option(
-    "--summaries", multiple=True, metavar="FILE.py:FUNCTION", help="What your libraries' functions read and write."
+    "--summaries",
+    multiple=True,
+    type=PATH,
+    metavar="FILE.py:FUNCTION",
+    help="What your libraries' functions read and write.",
 )
 @simulator_option
-@click.option("-o", "--output", metavar="TRACE", help="The failing run's trace. [GOLDEN.failing]")
+@click.option("-o", "--output", type=PATH, metavar="TRACE", help="The failing run's trace. [GOLDEN.failing]")
 @click.option("--json", "as_json", is_flag=True, help="Print the races as a JSON list, the likeliest cause first.")
 @click.option("--fail", is_flag=True, help="Exit with 1 if a run fails.")
 def command(
@@ -36,7 +44,7 @@ def command(
     as_json: bool,
     fail: bool,
 ) -> None:
-    """Search schedules for a failure, and name the concurrency bug behind it.
+    """Find a schedule that fails, and name the concurrency bug.
 
     A trace that already fails is diagnosed as it is. For a failure with no race, it shows the chain back to the input.
     """

@@ -5,8 +5,9 @@ import click
 
 from tracer.errors import BadInput
 from tracer.schedule import LARGEST_SETTING, USUAL_QUANTUM, Schedule
+from tracer_cli.completion import PATH
 from tracer_cli.criteria import plugin_from, simulator_option
-from tracer_cli.terminal import say, silence, some
+from tracer_cli.terminal import examples, say, silence, some
 
 _MOST_DIGITS = 18
 
@@ -35,9 +36,15 @@ def _step_range(text: str) -> tuple[int, int | None]:
     return int(first or 0), int(end) if end else None
 
 
-@click.command("record", context_settings={"allow_interspersed_args": False})
-@click.option("-o", "--output", required=True, metavar="TRACE", help="The trace to write.")
-@click.option("--stdin", type=click.File("rb"), help="The program's standard input. Piped input works too.")
+@click.command(
+    "record",
+    epilog=examples("tracer record -o golden --stdin readings.txt -- ./thermostat"),
+    context_settings={"allow_interspersed_args": False},
+)
+@click.option("-o", "--output", required=True, type=PATH, metavar="TRACE", help="The trace to write.")
+@click.option(
+    "--stdin", type=click.File("rb"), metavar="FILE", help="The program's standard input. Piped input works too."
+)
 @click.option(
     "--env", multiple=True, metavar="NAME=VALUE", help="Add to the program's environment, which starts empty."
 )
@@ -54,7 +61,13 @@ def _step_range(text: str) -> tuple[int, int | None]:
 @click.option("--max-steps", type=click.IntRange(1, 1 << 60), metavar="N", help="Cut the run short after N steps.")
 @click.option("--function", "functions", multiple=True, metavar="NAME", help="Record operands only in this function.")
 @click.option("--steps", default=":", metavar="FIRST:END", help="Record operands only in these steps.")
-@click.option("--seed", type=click.IntRange(0, LARGEST_SETTING), default=0, help="For threads: seeds the scheduler.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0, LARGEST_SETTING),
+    default=0,
+    metavar="S",
+    help="For threads: seeds the scheduler. [0]",
+)
 @click.option(
     "--quantum",
     type=click.IntRange(1, LARGEST_SETTING),
@@ -64,7 +77,7 @@ def _step_range(text: str) -> tuple[int, int | None]:
     help="For threads: the mean length of a turn.",
 )
 @simulator_option
-@click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARG]...")
+@click.argument("program", nargs=-1, required=True, type=PATH, metavar="-- PROGRAM [ARG]...")
 def command(
     output: str, stdin: BinaryIO | None, env: tuple[str, ...], sysroot: str | None, max_steps: int | None,
     functions: tuple[str, ...], steps: str, simulator: str | None, cpu: str | None, memory: tuple[str, ...],

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracer.errors import BadInput
+from tracer_cli.completion import PATH, report_keys
 from tracer_cli.criteria import custom_model_option, plugin_from, simulator_option
 from tracer_cli.detector_options import detector_options, setup_from, take_detector_options
-from tracer_cli.terminal import say, some
+from tracer_cli.terminal import examples, say, some
 
 if TYPE_CHECKING:
     from injector.results.report import Report
@@ -31,13 +32,17 @@ def _write_page(
     return shown.report
 
 
-@click.command("report")
-@click.argument("results", nargs=-1, required=True)
+@click.command(
+    "report",
+    epilog=examples("tracer report runs.db --by line", "tracer report runs.db --html report.html --graph-sample 50"),
+)
+@click.argument("results", type=PATH, nargs=-1, required=True)
 @click.option(
     "--by",
     multiple=True,
     metavar="KEY[,KEY]",
-    help="function, line, instruction, bit, cause, alignment, field, mutation or another column of `export`.",
+    shell_complete=report_keys,
+    help="function, line, instruction, bit, cause, alignment, field, mutation, operator and more. Keys combine.",
 )
 @click.option("--deadline", type=click.IntRange(0), metavar="STEPS", help="A detection that takes longer is late.")
 @click.option(
@@ -46,8 +51,10 @@ def _write_page(
     help="Also weight mutants' rates. A weight is an operator's whole share, however many sites it has.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.option("--html", metavar="FILE", help="Write one offline page: what to protect, down to the bit.")
-@click.option("--source", "sources", multiple=True, metavar="DIR", help="For the page: where the source is now.")
+@click.option("--html", type=PATH, metavar="FILE", help="Write one offline page: what to protect, down to the bit.")
+@click.option(
+    "--source", "sources", multiple=True, type=PATH, metavar="DIR", help="For the page: where the source is now."
+)
 @click.option(
     "--graph-sample",
     type=click.IntRange(0),

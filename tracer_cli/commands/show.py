@@ -5,7 +5,8 @@ import click
 
 from tracer.errors import BadInput
 from tracer.text import printable
-from tracer_cli.terminal import say
+from tracer_cli.completion import PATH
+from tracer_cli.terminal import examples, say
 
 
 def _step_range(text: str) -> tuple[int | None, int | None]:
@@ -15,12 +16,14 @@ def _step_range(text: str) -> tuple[int | None, int | None]:
     return first, end
 
 
-@click.command("show")
-@click.argument("path", metavar="TRACE")
+@click.command("show", epilog=examples("tracer show golden --function filter", "tracer show golden --steps -10:"))
+@click.argument("path", type=PATH, metavar="TRACE")
 @click.option("--steps", "span", default=":", metavar="FIRST:END", help="END is left out. -10: is the last ten.")
 @click.option("--function", "functions", multiple=True, metavar="NAME", help="Only this function, file or library.")
 @click.option("--calls", is_flag=True, help="List library calls, system calls and signals, with the memory they touch.")
-@click.option("--summaries", multiple=True, metavar="FILE.py:NAME", help="With --calls: summaries of more functions.")
+@click.option(
+    "--summaries", multiple=True, type=PATH, metavar="FILE.py:NAME", help="With --calls: summaries of more functions."
+)
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a step or call.")
 def command(
     path: str, span: str, functions: tuple[str, ...], calls: bool, summaries: tuple[str, ...], as_json: bool

@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
+from tracer_cli.completion import PATH
 from tracer_cli.criteria import criteria_from, criteria_options, plugin_from, simulator_option
-from tracer_cli.terminal import say
+from tracer_cli.terminal import examples, say
 
 
-@click.command("study")
-@click.argument("goldens", nargs=-1, required=True, metavar="GOLDEN...")
-@click.option("-o", "--output", required=True, metavar="FOLDER", help="For the results and study.html.")
+@click.command("study", epilog=examples("tracer study golden -o study --sample 100 --no-defences"))
+@click.argument("goldens", nargs=-1, required=True, type=PATH, metavar="GOLDEN...")
+@click.option("-o", "--output", required=True, type=PATH, metavar="FOLDER", help="For the results and study.html.")
 @click.option("--sample", type=int, metavar="N", help="At most N faults of each model in a program. [200,000]")
 @click.option("--seed", default=0, metavar="S", help="Picks the samples. [0]")
 @click.option("--defences/--no-defences", default=True, help="Measure re-encodings, and search for better ones.")
@@ -21,7 +22,7 @@ from tracer_cli.terminal import say
 @simulator_option
 @criteria_options
 def command(goldens: tuple[str, ...], output: str, sample: int | None, as_json: bool, **options: Any) -> None:
-    """Run the study of encoding faults on these programs, and set it beside the published one."""
+    """Run the published study of encoding faults on your programs."""
     from injector.study.study import USUAL_SAMPLE, run_study
     from tracer.trace.file import Trace
     from tracer_cli.page import write_tables_page
