@@ -22,6 +22,7 @@ from propagate.detectors.values.detector import Values
 from tests.detectors import Tried
 from tests.test_thread_faults import workers
 from tests.test_threads import threads_c
+from tracer.machine.state import ON_WRITE
 from tracer.record import record
 from tracer.schedule import Schedule
 
@@ -86,12 +87,19 @@ def test_what_holds_in_each_thread_holds_under_any_schedule(isa, tmp_path):
     assert [check for check, step in zip(panel.checks, alarms, strict=True) if step != SILENT] == []
 
 
-def test_each_thread_has_its_own_loops_frames_and_stack(golden):
+def test_each_thread_has_its_own_loops_and_frames(golden):
     bounds = [check.description for check in Tried(LoopBounds, golden).costs if "work" in check.description]
     assert sum("at most 14 rounds" in words for words in bounds) == 2  # each head runs 7 times
     values = Tried(Values, golden)
     assert any("depth == orig(depth)" in words for words in described(values.costs))
     assert "invariants" in values.catchers("var:name=descend::seed,on=read,hit=20,add=64")
+
+
+def test_a_threads_stack_is_live_only_above_its_pointer(golden):
+    tried = Tried(ValidAddresses, golden)
+    variables = tried.golden.variables
+    kept = variables.accesses(variables.find("work::kept"), ON_WRITE)["where"][0]
+    assert [check.source.line for check in tried.alarms(f"var:name=work::kept,value={kept - 4096}")][:1] == [28]
 
 
 def test_a_campaign_with_deadlocks(golden, tmp_path):

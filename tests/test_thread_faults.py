@@ -64,7 +64,7 @@ def test_shortcuts_change_nothing(isa, schedule, models, tmp_path):
 
 
 def test_a_class_of_register_faults_stays_in_one_turn(golden, tmp_path):
-    plan = {"model": "reg", "targets": ["work", "rbx"], "errors": ["bit=1"]}
+    plan = {"model": "reg", "targets": ["descend", "rax"], "errors": ["bit=1"]}
     classes = rows_of(golden, tmp_path / "classes.db", **plan)
     each = {row.activation: row for row in rows_of(golden, tmp_path / "each.db", shortcuts=False, **plan)}
     members = [row for row in classes for _ in range(row.weight)]
