@@ -1,17 +1,22 @@
-"""Helgrind and ThreadSanitizer on the programs with known concurrency bugs: python -m benchmarks.races_peers
+"""`races` beside Helgrind and ThreadSanitizer, on programs with known bugs: python -m benchmarks.races_peers
 
-Each judges the one schedule that it sees. A report is of the true bug if one of its accesses is the bug's. Reports
-with the same lines count once.
+Our time is that of the commands `record` and `races`, with their defaults, and only our first finding can be the true
+one. The peers judge the one schedule that they see. Their report is of the true bug if one of its accesses is the
+bug's. Reports with the same lines count once.
 """
 
+import json
 import re
 import subprocess
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from tests.programs import run_tracer
 from tests.race_programs import PROGRAMS, RaceProgram
 
 TIME_LIMIT = 10  # seconds, for a run that hangs
@@ -67,6 +72,22 @@ def thread_sanitizer(program: RaceProgram, mended: bool = False) -> Findings:
     return Findings(*_judged(reports, program, mended), seconds, failed)
 
 
+def ours(program: RaceProgram, mended: bool = False) -> Findings:
+    executable, stdin = program.build(mended=mended), program.stdin.read_text() if program.stdin else ""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "check.py").write_text(program.check)
+        check, start = ["--check", "check.py:right"] if program.output else [], time.perf_counter()
+        run_tracer("record", "-o", "golden", executable, input=stdin, cwd=folder, check=True)
+        races = json.loads(run_tracer("races", "golden", "--json", *check, cwd=folder, check=True).stdout)
+        seconds = time.perf_counter() - start
+    found = not mended and any(
+        race["pattern"] == program.pattern
+        and {access["source"] for access in race["accesses"]} == {access.source for access in program.accesses}
+        for race in races[:1]
+    )
+    return Findings(found, len(races) - found, seconds, False)
+
+
 def _run(command: list[str | Path], program: RaceProgram) -> tuple[str, float, bool]:
     """Its stderr, its wall time, and whether it failed."""
     stdin, start = program.stdin.read_bytes() if program.stdin else b"", time.perf_counter()
@@ -90,15 +111,15 @@ def _judged(reports: list[Report], program: RaceProgram, mended: bool) -> tuple[
 
 
 def main() -> None:
-    def cells(buggy: Findings, mended: Findings) -> str:
-        found = ("yes" if buggy.found else "no") + (", failed" if buggy.failed else "")
-        return f"{found} | {buggy.others} | {mended.others} | {buggy.seconds:.2f}"
-
-    print("| program | pattern | Helgrind | others | mended | s | ThreadSanitizer | others | mended | s |")
-    print("| --- " * 10 + "|")
-    for program in PROGRAMS.values():
-        row = " | ".join(cells(tool(program), tool(program, mended=True)) for tool in (helgrind, thread_sanitizer))
-        print(f"| {program.name} | {program.pattern} | {row} |", flush=True)
+    print("| tool | finds | other reports | in mended programs | seconds, buggy | seconds, mended | misses |")
+    print("| --- " * 7 + "|")
+    for name, tool in {"`tracer races`": ours, "Helgrind": helgrind, "ThreadSanitizer": thread_sanitizer}.items():
+        buggy, mended = ([tool(program, flag) for program in PROGRAMS.values()] for flag in (False, True))
+        misses = [program for program, findings in zip(PROGRAMS, buggy, strict=True) if not findings.found]
+        others = (sum(one.others for one in each) for each in (buggy, mended))
+        seconds = (f"{median(one.seconds for one in each):.2f}" for each in (buggy, mended))
+        cells = name, f"{len(buggy) - len(misses)} of {len(buggy)}", *others, *seconds, ", ".join(misses)
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 if __name__ == "__main__":

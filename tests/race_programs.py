@@ -31,6 +31,11 @@ class RaceProgram(NamedTuple):
     def name(self):
         return self.path.stem
 
+    @property
+    def check(self):
+        """A plug-in whose `right` accepts only the right output."""
+        return f"def right(golden, outputs):\n    return outputs['stdout'] == {self.output}\n"
+
     def build(self, isa=64, *flags, mended=False):
         return build(self.path, isa, "-pthread", *flags, *(["-DMENDED"] if mended else []))
 

@@ -34,7 +34,7 @@ def golden_of(folder, program, isa="x86-64", flags=("-static",), mended=False):
 
 
 def criteria_of(folder, program):
-    (folder / "check.py").write_text(f"def right(golden, outputs):\n    return outputs['stdout'] == {program.output}\n")
+    (folder / "check.py").write_text(program.check)
     return Criteria(check=Plugin.read(f"{folder}/check.py:right") if program.output else None)
 
 
