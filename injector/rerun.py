@@ -15,7 +15,7 @@ from injector.criteria import Judge
 from injector.golden import Golden, recorded_chunks
 from injector.interventions import interventions
 from injector.trials import Trial
-from propagate.runs import Run
+from propagate.runs import Run, has_threads
 from tracer.machine.machine import Machine
 from tracer.machine.snapshots import Snapshots
 from tracer.process import End, Ending
@@ -31,8 +31,10 @@ class _Recorded:
 
     def __init__(self) -> None:
         self._kept: list[PackedChunk | bytes] = []
+        self._is_threaded = False
 
     def add(self, chunk: PackedChunk) -> None:
+        self._is_threaded |= has_threads(chunk)
         self._kept.append(chunk if len(self._kept) < _PLAIN_CHUNKS else zstandard.compress(pickle.dumps(chunk), 1))
 
     def _packed(self) -> Iterator[PackedChunk]:
@@ -43,6 +45,8 @@ class _Recorded:
             code,
             lambda: (expand(chunk, code) for chunk in self._packed()),
             lambda: (chunk.instructions for chunk in self._packed()),
+            self._packed,
+            self._is_threaded,
         )
 
     def run_to_reuse(self, code: Code) -> Run:

@@ -17,7 +17,7 @@ from propagate.outcome import FAILURES, Outcome
 from propagate.signature import Corruption, Edge, Passage, Path, Signature
 
 Key = TypeVar("Key")
-UNNAMED = (Kind.REGISTER, Kind.MEMORY)  # source code has no way to check these
+UNNAMED = (Kind.REGISTER, Kind.MEMORY, Kind.SCHEDULE)  # source code has no way to check these
 _joined = lru_cache(1 << 16)(joined_name)
 
 

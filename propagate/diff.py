@@ -29,7 +29,7 @@ class Diff:
     @cached_property
     def gaps(self) -> list[Gap]:
         """Where probed variables are optimised out. Without probes, only those that are so everywhere."""
-        return [*gaps(self.comparer.probes)]
+        return [*gaps(self.comparer.probes, self.signature.is_threaded)]
 
 
 def _check(golden: Trace, faulty: Trace) -> None:

@@ -17,6 +17,7 @@ _FILLS = {
     Kind.MEMORY: "#ddebf7",
     Kind.HEAP: "#e2f0d9",
     Kind.EVENT: "#eadcf4",
+    Kind.SCHEDULE: "#ffffff",
 }
 _STROKES = {Path.DATA: ("black", "solid"), Path.ADDRESS: ("#1f5fbf", "dashed"), Path.CONTROL: ("#c55a11", "dotted")}
 

@@ -34,6 +34,7 @@ class Kind(StrEnum):
     EVENT = "event"
     REGISTER = "register"
     MEMORY = "memory"
+    SCHEDULE = "schedule"  # the order in which the threads ran
 
 
 class Place(NamedTuple):

@@ -47,10 +47,11 @@ class Corruption(NamedTuple):
     clock_latency: float | None = None
     clock_wrong: float | None = None
     clock_healed: float | None = None
+    thread: int | None = None  # of the first error. Here and below, None unless a run has threads
 
     def off_by(self, values: Values | None) -> float | None:
         """The faulty value less the golden one, in the variable's own type. Bytes without one count as an integer."""
-        if values is None or self.kind == Kind.REGISTER or self.is_fragment:
+        if values is None or self.kind in (Kind.REGISTER, Kind.SCHEDULE) or self.is_fragment:
             return None
         golden, faulty = (value.to_bytes(self.size or WORD, "little") for value in values)
         if self.part is None:
@@ -89,6 +90,9 @@ class Parting(NamedTuple):
     parted: Point  # the last step that they shared
     met: Point | None  # the next one, if any
     lost: bool  # the faulty run made a wild jump
+    lengths: Values | None = None  # the steps that each run's thread made until they met
+    thread: int | None = None
+    by_schedule: bool = False  # nothing but the order of the threads explains it
 
 
 class Link(NamedTuple):
@@ -106,3 +110,4 @@ class Link(NamedTuple):
     omitted: int  # links before this one that were not kept
     part: Part | None  # the variable's scalar, if the values are all of it
     mode: int = 0  # in which to read the encoding
+    thread: int | None = None

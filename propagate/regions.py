@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from propagate.engine import state
-from propagate.engine.driver import Atlas
+from propagate.engine.findings import Atlas
 from propagate.engine.inputs import pushed_by_call
 from propagate.engine.rows import NEVER
 from propagate.locations import Names
@@ -31,6 +31,7 @@ _ALLOCATORS = {
     "free": state.FREES,
 }
 _WRAPPERS = r"_Zn[wa][jm]\w*|strn?dup|reallocarray|\w*__(?:rdl|rust)_(?:re)?alloc(?:_zeroed)?"  # the first is `new`
+_LOCKS = r"_*(?:pthread_(?:mutex|cond|rwlock|spin|barrier)|(?:new_)?sem|mtx|cnd)_\w*(?:lock|wait|signal|broadcast|post)"
 _LARGEST_ARGUMENT = 256
 
 
@@ -54,6 +55,7 @@ class _Region:
     function: int = 0
     site: int = 0
     allocator: int = 0
+    locks: bool = False
     is_entry: bool = False
     in_registers: list[Slot] = field(default_factory=list)
     in_frame: list[Slot] = field(default_factory=list)
@@ -69,6 +71,17 @@ def is_followed(placement: Placement) -> bool:
     return placement.place == REGISTER or (placement.place == COMPUTED and placement.word != ZERO_WORD)
 
 
+def _thread_offset(probes: Probes, variable: Variable) -> int | None:
+    """Of a thread-local, from the thread pointer. For AArch64 and RISC-V, GCC gives it only in the symbol table."""
+    if variable.storage == Storage.THREAD:
+        return next((p.displacement for p in variable.placements if p.place == MEMORY and not p.indirect), None)
+    if variable.storage != Storage.STATIC or variable.placements:
+        return None
+    module, sought = probes.program.executable, (variable.plain_name, variable.type.size)
+    starts = [one.start for one in module.symbols.thread_locals if (one.name.short, one.size) == sought]
+    return module.thread_block + starts[0] if len(starts) == 1 else None
+
+
 class Gap(NamedTuple):
     """Where a probed variable has no place in which an error could be seen."""
 
@@ -76,9 +89,11 @@ class Gap(NamedTuple):
     lines: list[SourceLine] | None  # None if that is so everywhere
 
 
-def gaps(probes: Probes) -> Iterator[Gap]:
+def gaps(probes: Probes, threaded: bool = False) -> Iterator[Gap]:
     program = probes.program
     for variable in filter(probes.bytes_of, probes.variables.all):
+        if threaded and _thread_offset(probes, variable) is not None:
+            continue
         placed = Selection.of(((p.start, p.end) for p in variable.placements if is_followed(p)), "")
         if variable.address is None and not placed.ranges:
             if variable.name.endswith("::this") and not probes.patterns:
@@ -132,6 +147,8 @@ def _facts_of_calls(probes: Probes, names: Names) -> Iterator[_Fact]:
     for number, copies in enumerate(probes.functions.values(), 1):
         yield from (_Fact(span, "function", number) for copy in copies for span in own.run_time_ranges(copy.ranges))
     for module in probes.program.modules:
+        for symbol in module.symbols.functions_linked_as(_LOCKS):
+            yield _Fact((module.run_time(symbol.start), module.run_time(symbol.start) + 1), "locks", True)
         for symbol in module.symbols.functions_linked_as("|".join([*_ALLOCATORS, _WRAPPERS])):
             start = module.run_time(symbol.start)
             if symbol.linker_name in _ALLOCATORS:
@@ -191,17 +208,24 @@ def _row(region: _Region, table: _SlotTable, stack_word: int) -> tuple[object, .
     binding = state.UNBOUND - in_frame[0] if takes_parameters else in_registers[0]
     bound_words = signed(sum({1 << slot.word % 64 for slot in stored_first}))
     return (
-        region.start, region.function, region.site, region.allocator, base, takes_parameters, binding, bound_words,
-        in_registers, in_frame, table.add(region.events),
+        region.start, region.function, region.site, region.allocator, region.locks, base, takes_parameters, binding,
+        bound_words, in_registers, in_frame, table.add(region.events),
     )  # fmt: skip
+
+
+def _thread_locals(probes: Probes, names: Names) -> Iterator[Slot]:
+    for variable in filter(names.key_of, probes.variables.all):
+        if (offset := _thread_offset(probes, variable)) is not None:
+            yield Slot(names.key_of(variable), 0, state.IN_MEMORY, 0, offset, variable.type.size)
 
 
 def atlas_of(probes: Probes, names: Names) -> Atlas:
     table = _SlotTable()
     regions = _regions([*_facts_of_calls(probes, names), *_facts_of_probes(probes, names)])
     rows = np.array([_row(region, table, probes.isa.stack_word) for region in regions], state.REGION)
+    thread_locals = table.add(_thread_locals(probes, names))
     slots = np.array(table.rows, state.SLOT)
     passages = np.zeros(len(probes.functions) + 1, state.PASSAGE)
     paths = [copies[0].path for copies in probes.functions.values()]
     passages["module"][1:] = np.unique(paths, return_inverse=True)[1] + 1
-    return Atlas(names.spans, names.layouts, rows, slots, passages, names.call_key)
+    return Atlas(names.spans, names.layouts, rows, slots, passages, names.call_key, thread_locals)

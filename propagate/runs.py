@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from tracer.trace.decode import CellBuffer, expand
+from tracer.trace.decode import CellBuffer, PackedChunk, expand
 from tracer.trace.file import Trace
 from tracer.trace.tables import Array, Chunk, Code
 
@@ -13,7 +13,8 @@ _CHUNKS_AHEAD = 3
 
 
 class Run(NamedTuple):
-    """A faulty run's chunks may start at any step before its first fault. `paths` is read only if the runs part.
+    """A faulty run's chunks may start at any step before its first fault. `outlines` are the same chunks, perhaps
+    without cells, and are read only if there are threads. `paths` is read only if the runs part.
 
     A chunk's cells last only until the next chunk is asked for.
     """
@@ -21,15 +22,28 @@ class Run(NamedTuple):
     code: Code
     chunks: Callable[[], Iterable[Chunk]]
     paths: Callable[[], Iterable[Array]]  # the chunks' `instructions`
+    outlines: Callable[[], Iterable[Chunk | PackedChunk]]
+    is_threaded: bool
 
     @classmethod
     def in_memory(cls, code: Code, chunks: Sequence[Chunk]) -> "Run":
-        return cls(code, lambda: chunks, lambda: [chunk.instructions for chunk in chunks])
+        paths, is_threaded = [chunk.instructions for chunk in chunks], any(map(has_threads, chunks))
+        return cls(code, lambda: chunks, lambda: paths, lambda: chunks, is_threaded)
 
     @classmethod
     def of(cls, trace: Trace) -> "Run":
         numbers = range(trace.chunk_count)
-        return cls(trace.code, lambda: _decoded_ahead(trace, numbers), lambda: map(trace.instructions, numbers))
+        return cls(
+            trace.code,
+            lambda: _decoded_ahead(trace, numbers),
+            lambda: map(trace.instructions, numbers),
+            lambda: map(trace.packed, numbers),
+            trace.summary.threads > 1,
+        )
+
+
+def has_threads(chunk: Chunk | PackedChunk) -> bool:
+    return bool(chunk.thread or len(chunk.switches))
 
 
 def _decoded_ahead(trace: Trace, numbers: range) -> Iterator[Chunk]:

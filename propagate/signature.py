@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from propagate.engine import state
-from propagate.engine.driver import Baseline, Findings
+from propagate.engine.driver import Baseline
+from propagate.engine.findings import Findings
 from propagate.histories import Clock, Times
 from propagate.locations import Kind, Names, Place
 from propagate.outcome import Difference
@@ -21,6 +22,7 @@ from tracer.binary.program import Program
 from tracer.binary.variables import Part, Probe
 from tracer.compiled import Record
 from tracer.isa.base import Isa
+from tracer.threads import takers_at
 from tracer.trace.tables import ZERO_WORD
 from tracer.words import WORD, unsigned
 
@@ -45,11 +47,15 @@ class Signature:
         self.location_count = len(wrong)
         self.parting_count = found.parting_count
         self.apart_steps = found.apart_steps  # those that only the faulty run made
-        self._places: dict[int, Place] = {}
+        self.is_threaded = found.threads is not None
+        # The threads that only one run made, by their numbers there.
+        self.only_golden_threads = found.threads.only_golden if found.threads else []
+        self.only_faulty_threads = found.threads.only_faulty if found.threads else []
+        self._places = {state.SCHEDULE: Place("schedule", Kind.SCHEDULE)}
 
     @property
     def first(self) -> Corruption | None:
-        return next(iter(self._corruptions(self._numbers[:1])), None)
+        return next(iter(self._corruptions(self._numbers[self._numbers != state.SCHEDULE][:1])), None)
 
     @property
     def spread_step(self) -> int | None:
@@ -121,16 +127,23 @@ class Signature:
     @cached_property
     def partings(self) -> list[Parting]:
         """The first 64 and the last, of `parting_count`."""
+        rows = self._found.partings
         return [
-            Parting(
-                Point(golden_step, faulty_step, unsigned(address)),
-                Point(golden_met, faulty_met, unsigned(met_address)) if met else None,
-                bool(lost),
-            )
-            for golden_step, faulty_step, address, met, golden_met, faulty_met, met_address, lost in (
-                self._found.partings.tolist()
-            )
+            self._parting(SimpleNamespace(**dict(zip(rows.dtype.names, row, strict=True)))) for row in rows.tolist()
         ]
+
+    def _parting(self, row: Record) -> Parting:
+        return Parting(
+            Point(row.golden_step, row.faulty_step, unsigned(row.address)),
+            Point(row.golden_met, row.faulty_met, unsigned(row.met_address)) if row.met else None,
+            bool(row.lost),
+            Values(row.golden_length, row.faulty_length) if row.met else None,
+            row.thread if self.is_threaded else None,
+            bool(row.scheduled),
+        )
+
+    def _thread_at(self, step: int) -> int | None:
+        return int(takers_at(self._found.threads.switches, step)) if self._found.threads else None
 
     @cached_property
     def output_chain(self) -> list[Link]:
@@ -183,7 +196,7 @@ class Signature:
             place.name, place.kind, step, step - (self.activation or 0), row.errors, pc, first, last, wrong_steps,
             None if row.wrong else row.healed_step, bool(row.root), _whole(place, size),
             Values(*map(unsigned, greatest)) if greatest_size else None, bool(row.gone and not row.wrong), size,
-            bool(place.part and size < place.part.size),
+            bool(place.part and size < place.part.size), thread=self._thread_at(step),
         )  # fmt: skip
         return self._timed(corruption, self.times) if self.times else corruption
 
@@ -221,7 +234,7 @@ class Signature:
 
     def _place_written(self, link: np.void) -> Place:
         location, where = self._found.locations[link["location"]], unsigned(link["where"])
-        if location["named"] and location["key"] > 0:
+        if (location["named"] and location["key"] > 0) or link["location"] == state.SCHEDULE:
             return self._place(int(link["location"]))
         return self._names.at(where & ~state.MOVED, self._found.mappings) if link["size"] else self._register(where)
 
@@ -239,7 +252,7 @@ class Signature:
             instruction["encoding"][: instruction["size"]].tobytes(), location, kind,
             _PATHS[int(row["kind"])] if row["parent"] else None, golden if row["judged"] else None,
             faulty, kind == Kind.REGISTER and where == ZERO_WORD, omitted, _whole(place, size),
-            int(instruction["mode"]),
+            int(instruction["mode"]), self._thread_at(self._step(int(row["step"]))),
         )  # fmt: skip
 
 

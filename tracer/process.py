@@ -22,6 +22,7 @@ class Launch(NamedTuple):
     schedule: Schedule = Schedule()
 
 
+FIRST_THREAD_ID = 1000  # the process's. A thread's is this plus its number
 MOST_THREADS = 1024  # at once
 # The first two can run. A signal awaits the second, and the third waits only for a time.
 READY, SIGNALLED, SLEEPING, WAITING = range(4)

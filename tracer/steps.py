@@ -81,7 +81,11 @@ def _chunks_of(numbers: range) -> range:
 
 
 def steps(
-    trace: Trace, first: int | None = None, end: int | None = None, within: Selection | None = None
+    trace: Trace,
+    first: int | None = None,
+    end: int | None = None,
+    within: Selection | None = None,
+    thread: int | None = None,
 ) -> Iterator[Step]:
     """`within` comes from `Program.select` or `Program.own_code`."""
     known: dict[int, _Decoded] = {}
@@ -89,6 +93,7 @@ def steps(
         faulted = set(chunk.faulted.tolist())
         events = {step: tuple(group) for step, group in groupby(chunk.events, lambda event: event.step)}
         threads = threads_of(chunk)
+        offsets = offsets if thread is None else offsets[threads[offsets] == thread]
         for offset, index in zip(offsets.tolist(), chunk.instructions[offsets].tolist(), strict=True):
             decoded = known.get(index) or known.setdefault(index, _decode(trace, index))
             number = chunk.first_step + offset

@@ -14,4 +14,9 @@ def threads_of(chunk: Chunk | PackedChunk) -> Array:
 
 
 def threads_at(trace: Trace, steps: Array | int) -> Array:
-    return np.append(0, trace.switches["thread"])[np.searchsorted(trace.switches["step"], steps, side="right")]
+    return takers_at(trace.switches, steps)
+
+
+def takers_at(switches: Array, steps: Array | int) -> Array:
+    """From all of a run's switches."""
+    return np.append(0, switches["thread"])[np.searchsorted(switches["step"], steps, side="right")]

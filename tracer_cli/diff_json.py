@@ -17,7 +17,12 @@ def _finite(number: float | None) -> float | str | None:
 
 
 def _fields(row: Corruption | Link) -> dict[str, Any]:
-    return {name: value for name, value in row._asdict().items() if name != "part"}
+    hidden = ("part", "thread") if row.thread is None else ("part",)
+    return {name: value for name, value in row._asdict().items() if name not in hidden}
+
+
+def _thread(row: Parting) -> dict[str, Any]:
+    return {} if row.thread is None else {"thread": row.thread, "by_schedule": row.by_schedule}
 
 
 def as_object(found: Diff) -> dict[str, Any]:
@@ -36,12 +41,13 @@ def as_object(found: Diff) -> dict[str, Any]:
         return at._asdict() | place(at.pc)
 
     def parting(row: Parting) -> dict[str, Any]:
-        return {"parted": point(row.parted), "met": row.met and point(row.met), "lost": row.lost}
+        return {"parted": point(row.parted), "met": row.met and point(row.met), "lost": row.lost} | _thread(row)
 
     def link(row: Link) -> dict[str, Any]:
         values = {"golden": None if row.golden is None else hex(row.golden), "faulty": hex(row.faulty)}
         return _fields(row) | place(row.pc) | values | {"encoding": row.encoding.hex()}
 
+    lone = {"only_golden_threads": signature.only_golden_threads, "only_faulty_threads": signature.only_faulty_threads}
     return {
         **found.verdict._asdict(),
         "activation": signature.activation,
@@ -59,4 +65,5 @@ def as_object(found: Diff) -> dict[str, Any]:
         "parting_count": signature.parting_count,
         "partings": [*map(parting, signature.partings)],
         "chain": [*map(link, found.chain)],
+        **(lone if signature.is_threaded else {}),
     }

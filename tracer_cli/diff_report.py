@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from propagate.campaign_graph import UNNAMED
 from propagate.diff import Diff
 from propagate.graph import Graph, readable_graph, variable_graph, whole_graph
 from propagate.locations import Kind
@@ -14,6 +15,8 @@ from tracer.trace.file import Trace
 from tracer_cli.terminal import counted
 
 _PARTINGS, _LINKS, _OTHERS, _SOURCES, _CONTEXT_BYTES = 3, 14, 8, 3, 24
+_NO_DIFFERENCE = "No difference: the runs execute the same instructions on the same values."
+_NO_THREAD_DIFFERS = "No difference, other than perhaps in the order of the threads and in how they waited."
 
 
 def _some(names: Sequence[str]) -> str:
@@ -32,6 +35,8 @@ def _value(value: int, part: Part | None) -> str:
 
 
 def _change(node: Corruption) -> str:
+    if node.kind == Kind.SCHEDULE:
+        return "another order of threads"
     if node.kind == Kind.EVENT and not node.size:
         return f"{node.first.golden:,} -> {counted(node.first.faulty, 'time')}"
     what = "argument " if node.kind == Kind.EVENT else "in part " * node.is_fragment
@@ -50,7 +55,7 @@ def _off_by(node: Corruption) -> str:
 
 
 def _wrong_for(node: Corruption) -> str:
-    if node.kind == Kind.EVENT:
+    if node.kind in (Kind.EVENT, Kind.SCHEDULE):
         return ""
     time = counted(node.wrong_steps, "step") if node.clock_wrong is None else _number(node.clock_wrong)
     return f"{time}, {'to the end' if node.healed_step is None else 'gone' if node.is_gone else 'healed'}"
@@ -72,14 +77,15 @@ class Report:
     def lines(self, whole: bool) -> Iterator[str]:
         yield from (f"{label + ':':13}{text}" if label else f"{'':13}{text}" for label, text in self._summary())
         if not self._signature.location_count and not self._signature.parting_count:
-            yield "No difference: the runs execute the same instructions on the same values."
+            yield _NO_THREAD_DIFFERS if self._signature.is_threaded else _NO_DIFFERENCE
         for section in (self._locations(whole), self._partings(), self._chain(), self._limits()):
             if lines := list(section):
                 yield from ("", *lines)
 
-    def _place(self, pc: int) -> str:
+    def _place(self, pc: int, thread: int | None = None) -> str:
         line, function = self._program.line_at(pc), self._program.function_at(pc)
-        return f"{line} in {function}" if line and function else self._program.describe(pc)
+        place = f"{line} in {function}" if line and function else self._program.describe(pc)
+        return place if thread is None else f"thread {thread}, {place}"
 
     def _summary(self) -> Iterator[tuple[str, str]]:
         found = self._found
@@ -98,8 +104,12 @@ class Report:
         if first := self._signature.first:
             yield (
                 "First error",
-                f"{first.location} {_change(first)}, step {first.first_step:,}, {self._place(first.pc)}",
+                f"{first.location} {_change(first)}, step {first.first_step:,}, {self._place(first.pc, first.thread)}",
             )
+        lone = {"golden": self._signature.only_golden_threads, "faulty": self._signature.only_faulty_threads}
+        for run, threads in lone.items():
+            if threads:
+                yield "Threads", f"only in the {run} run: {_some([*map(str, threads)])}"
 
     def _excerpt(self, trace: Trace) -> str:
         """The line around the first wrong byte."""
@@ -114,7 +124,7 @@ class Report:
 
     def _locations(self, whole: bool) -> Iterator[str]:
         signature = self._signature
-        variables = sum(node.kind not in (Kind.REGISTER, Kind.MEMORY) for node in signature.probed)
+        variables = sum(node.kind not in UNNAMED for node in signature.probed)
         comparer = self._found.comparer
         if not signature.location_count:
             return
@@ -144,8 +154,8 @@ class Report:
             blamed = sources[node.location]
             when = _number(node.first_step if node.clock_first is None else node.clock_first)
             yield (
-                node.location, when, self._place(node.pc), _change(node), _off_by(node), f"{node.errors:,}",
-                _wrong_for(node),
+                node.location, when, self._place(node.pc, node.thread), _change(node), _off_by(node),
+                f"{node.errors:,}", _wrong_for(node),
                 ", ".join(blamed[:_SOURCES] + ["..."] * (len(blamed) > _SOURCES)),
             )  # fmt: skip
 
@@ -157,22 +167,23 @@ class Report:
         listed = signature.partings[:_PARTINGS]
         yield f"Control flow parted {counted(signature.parting_count, 'time')}"
         yield from map(self._parting, listed)
-        last = [parting for parting in signature.partings[_PARTINGS:] if not parting.met]
+        last = [parting for parting in signature.partings[_PARTINGS:] if not parting.met][:_OTHERS]
         if more := signature.parting_count - len(listed) - len(last):
             yield f"  ... {more:,} more"
         yield from map(self._parting, last)
 
     def _parting(self, parting: Parting) -> str:
-        parted, met, lost = parting
-        start = f"  step {parted.faulty_step:,}, {self._place(parted.pc)}: {'lost in a wild jump; ' * lost}"
-        if met is None:
+        parted, met = parting.parted, parting.met
+        how = "by the schedule; " * parting.by_schedule + "lost in a wild jump; " * parting.lost
+        start = f"  step {parted.faulty_step:,}, {self._place(parted.pc, parting.thread)}: {how}"
+        if met is None or parting.lengths is None:
             return start + "never met again"
-        golden, faulty = met.golden_step - parted.golden_step - 1, met.faulty_step - parted.faulty_step - 1
+        golden, faulty = parting.lengths
         return start + f"met again at {self._place(met.pc)}, after {counted(faulty, 'step')} (golden: {golden:,})"
 
     def _interest(self, link: Link) -> int:
         """Lower for what a reader would sooner see."""
-        if link.kind in (Kind.VARIABLE, Kind.HEAP):
+        if link.kind in (Kind.VARIABLE, Kind.HEAP, Kind.SCHEDULE):
             return 0
         if self._program.own_code().holds(link.pc):
             return 1 if link.is_branch else 2
@@ -197,7 +208,8 @@ class Report:
         if not chain:
             return
         goal = {Outcome.SDC: "the wrong byte", Outcome.CRASH: "the crash"}.get(self._found.verdict.outcome, "the end")
-        yield f"From the fault to {goal}"
+        origin = "schedule" if chain[0].kind == Kind.SCHEDULE else "fault"
+        yield f"From the {origin} to {goal}"
         rows: list[Sequence[str]] = [("step", "where", "instruction", "by", "wrote")]
         shown, skipped = self._shown(chain), 0
         for number, link in enumerate(chain):
@@ -205,13 +217,16 @@ class Report:
             if number in shown:
                 rows += [(f"... {skipped:,} more",)] * bool(skipped)
                 text = isa.in_mode(link.mode).text(link.encoding, link.pc) if link.encoding else "(cannot be fetched)"
-                rows.append((f"{link.step:,}", self._place(link.pc), text, link.path or "fault", self._written(link)))
+                place = self._place(link.pc, link.thread)
+                rows.append((f"{link.step:,}", place, text, link.path or origin, self._written(link)))
                 skipped = 0
         yield from _table(rows)
 
     def _written(self, link: Link) -> str:
         if link.location is None:
             return self._found.wrong_output.output if self._found.wrong_output else ""
+        if link.kind == Kind.SCHEDULE:
+            return "the threads ran in another order"
         if link.is_branch:
             return f"went to {self._place(link.faulty)}"
         right = "" if link.golden is None else f", not {_value(link.golden, link.part)}"
@@ -228,7 +243,7 @@ class Report:
 
     def _limits(self) -> Iterator[str]:
         partings, scope = self._signature.partings, self._faulty.summary.scope
-        if partings and not partings[-1].met and self._found.ending.kind != End.EXIT:
+        if not all(parting.met for parting in partings) and self._found.ending.kind != End.EXIT:
             yield "What the runs wrote after they last parted is not judged, because they never met again."
         if scope != type(scope)():
             yield "Only the steps that were recorded with their operands are compared."

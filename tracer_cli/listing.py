@@ -3,6 +3,7 @@
 import errno
 import functools
 import json
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from propagate.deliveries import signals_of
@@ -11,6 +12,7 @@ from tracer.process import KernelEvent
 from tracer.steps import Operand, Step
 from tracer.system_call_classes import class_of, is_signal
 from tracer.trace.file import Trace
+from tracer.trace.tables import Array
 from tracer.words import unsigned
 
 _INDENT = " " * 12
@@ -24,7 +26,7 @@ def _events(step: Step) -> Iterator[KernelEvent]:
         yield from (KernelEvent(step.number, name) for name in signals_of(event) if name != event.name)
 
 
-def json_line(step: Step) -> str:
+def json_line(step: Step, is_threaded: bool) -> str:
     operands = [
         {"name": operand.name, "before": hex(operand.before), "after": hex(operand.after)}
         | ({} if operand.address is None else {"address": hex(operand.address)})
@@ -32,6 +34,7 @@ def json_line(step: Step) -> str:
         for operand in step.operands
     ]
     fields = {"step": step.number, "pc": hex(step.pc), "text": step.text, "operands": operands}
+    fields |= {"thread": step.thread} if is_threaded else {}
     notes = {"bare": step.bare, "faulted": step.faulted, "events": list(map(_event_fields, _events(step)))}
     return json.dumps(fields | {name: note for name, note in notes.items() if note})
 
@@ -51,19 +54,31 @@ def listing(trace: Trace, program: Program, steps: Iterable[Step]) -> Iterator[s
         return (program.function_at(pc) or (module.name if module else "no file")) + (f" ({line})" if line else "")
 
     faults = trace.summary.trial.faults if trace.summary.trial else ()
-    last = None
+    last, is_threaded = None, trace.summary.threads > 1
     for step in steps:
+        if is_threaded and (switch := _switch_text(trace.switches, step.number)):
+            last = None
+            yield switch
         if heading(step.pc) != last:
             last = heading(step.pc)
             yield f"{last}:"
         operands = "  ".join(_operand_text(program, operand) for operand in step.operands if not operand.bookkeeping)
-        yield f"{step.number:>10}  {step.pc:#x}  {step.text:<36}  {operands}".rstrip()
+        thread = f"t{step.thread:<2} " * is_threaded
+        yield f"{step.number:>10}  {thread}{step.pc:#x}  {step.text:<36}  {operands}".rstrip()
         for fault in faults:
             if fault.step == step.number:
                 yield f"{_INDENT}injected {fault.fault}" + (f": {fault.effect}" if fault.effect else "")
         if step.faulted:
             yield f"{_INDENT}faulted, and wrote nothing"
         yield from (_INDENT + _event_text(event) for event in _events(step))
+
+
+def _switch_text(switches: Array, step: int) -> str:
+    n = bisect_left(switches["step"], step)
+    if n == len(switches) or switches[n]["step"] != step:
+        return ""
+    how = "is preempted" if switches[n]["preempted"] else "waits or has ended"
+    return f"--- thread {switches[n]['thread']} takes over: thread {switches[n - 1]['thread'] if n else 0} {how}"
 
 
 def _operand_text(program: Program, operand: Operand) -> str:

@@ -3,15 +3,18 @@
 The wrong variables that lie in registers are HELD rows, innermost frame last. A caller's stay while its callee runs.
 """
 
+from propagate.engine.blocks import shadow_address
 from propagate.engine.causes import copy_link
 from propagate.engine.cursor import index_at, next_facts, stack_pointer, step_of
 from propagate.engine.errors import count_error, disown, hold, location_for, release
+from propagate.engine.judging import AT_STEP
 from propagate.engine.naming import HALF
 from propagate.engine.rows import find
-from propagate.engine.shadow import AT_STEP, judge_again
+from propagate.engine.shadow import judge_again
 from propagate.engine.sources import only
 from propagate.engine.state import (
     ARRIVING,
+    GOLDEN,
     STORED,
     frame_in,
     held_in,
@@ -27,7 +30,7 @@ from tracer.words import WORD
 
 
 @compiled
-def _end_frames(state: Record) -> None:
+def end_frames(state: Record) -> None:
     while state.listed_depth > state.golden.depth:
         frame = frame_in(state.frames.rows, state.listed_depth)
         while frame.listed:
@@ -47,7 +50,7 @@ def _take_parameters(state: Record, region: Record) -> None:
     for n in range(region.in_frame.first, region.in_frame.end):
         slot = slot_at(state, n)
         if slot.kind == ARRIVING:
-            start = stack_pointer(state.golden, state.golden.offset) + slot.displacement
+            start = shadow_address(state, GOLDEN, stack_pointer(state.golden, state.golden.offset) + slot.displacement)
             for address in range(start & -WORD, start + slot.size, WORD):
                 row = find(state.words, address)
                 if row:
@@ -152,7 +155,7 @@ def bind(state: Record) -> None:
     state.region, state.region_offset = facts.region, state.golden.offset
     state.judgement += 1
     if max(state.listed_depth, held_in(state.held.rows, state.held.count - 1).depth) > state.golden.depth:
-        _end_frames(state)
+        end_frames(state)
     if region.takes_parameters:
         _take_parameters(state, region)
     _bind_registers(state, region.in_registers)

@@ -65,3 +65,8 @@ def twin_pointers(state: Record, golden: int, faulty: int) -> int:
         if one != other and block_holding(state, GOLDEN, one, other - one):
             bits |= mask << first
     return bits
+
+
+@inlined
+def wrong_bits(state: Record, golden: int, faulty: int) -> int:
+    return (golden ^ faulty) & ~(twin_pointers(state, golden, faulty) if state.moved else 0)

@@ -1,7 +1,17 @@
 """Why a step went wrong: its wrong inputs, and the link that hands them on to what it writes."""
 
-from propagate.engine.blocks import shadow_address
-from propagate.engine.cursor import cells_at, function_of, index_at, is_over, next_instruction, step_of
+from propagate.engine.blocks import shadow_address, wrong_bits
+from propagate.engine.cursor import (
+    cells_at,
+    function_of,
+    has_effect,
+    index_at,
+    is_over,
+    next_facts,
+    next_instruction,
+    step_of,
+)
+from propagate.engine.errors import count_error
 from propagate.engine.rows import NEVER, find
 from propagate.engine.sources import merge, only
 from propagate.engine.state import (
@@ -10,8 +20,11 @@ from propagate.engine.state import (
     CONTROL,
     DATA,
     FAULTY,
+    GOLDEN,
     READS,
+    SCHEDULE,
     USES_REGISTER,
+    VARIES,
     cell_in,
     effect_in,
     facts_in,
@@ -23,7 +36,7 @@ from propagate.engine.state import (
     word_at,
 )
 from tracer.compiled import Record, compiled, inlined, load_byte
-from tracer.trace.tables import MEMORY
+from tracer.trace.tables import MEMORY, ZERO_WORD
 from tracer.words import WORD
 
 ALL_LANES, NO_LANE = -1, -2
@@ -68,13 +81,38 @@ def _pass_on(state: Record, link: Record) -> int:
 
     Keeping a register for the caller is no reading, and a library's own state enters none of its callers.
     """
-    if link.maker == state.function or state.saving or not link.judged:
+    if link.maker == state.function or state.saving or link.scheduled or not link.judged:
         return link.maker
     note_leaving(state, link.maker, state.function)
     if link.in_library and state.in_library and not location_at(state, link.location).named:
         return link.maker
     passage_in(state.passages, state.function).entered = True
     return state.function
+
+
+@compiled
+def _add_beside_fault(state: Record, cause: Record, link: Record, kind: int) -> None:
+    """What only the schedule explains is never a better parent than what a fault does. In a library it is noise."""
+    if not state.in_library:
+        cause.inputs += kind == DATA
+        cause.direct = merge(state, cause.direct, link.direct, kind)
+        cause.origin = merge(state, cause.origin, link.origin, kind)
+
+
+@compiled
+def schedule_link(state: Record) -> int:
+    if not state.schedule:
+        state.schedule = new_link(state, state.delay, ZERO_WORD, 0, 0)
+        link_at(state, state.schedule).scheduled = True
+        count_error(state, SCHEDULE, state.schedule)
+    return state.schedule
+
+
+@compiled
+def add_schedule(state: Record, cause: Record) -> None:
+    """The runs have one schedule up to a fault, and at it."""
+    if step_of(state.faulty) > state.activation:
+        add_input(state, cause, schedule_link(state), CONTROL)
 
 
 @inlined
@@ -92,6 +130,13 @@ def _add_owned_input(state: Record, cause: Record, number: int, kind: int, owner
     link = link_at(state, number)
     if state.apart and link.parent == state.branch:  # it says no more than the branch does
         return
+    if state.threaded and cause.parent and link.scheduled != link_at(state, cause.parent).scheduled:
+        if link.scheduled:
+            _add_beside_fault(state, cause, link, kind)
+            return
+        cause.score = NEVER
+        if state.in_library:
+            cause.direct = cause.origin = 0
     cause.inputs += kind == DATA
     maker = _pass_on(state, link)
     if maker == state.function or cause.score == NEVER:
@@ -112,7 +157,8 @@ def add_register(state: Record, cause: Record, word: int, bits: int, kind: int) 
 
 
 @compiled
-def add_memory(state: Record, cause: Record, address: int, size: int) -> None:
+def add_memory(state: Record, cause: Record, address: int, size: int) -> bool:
+    """Says whether any of it is wrong."""
     address = shadow_address(state, FAULTY, address)
     end, previous = address + size, 0
     for start in range(address & -WORD, end, WORD):
@@ -120,9 +166,20 @@ def add_memory(state: Record, cause: Record, address: int, size: int) -> None:
         if row:
             links = word_at(state, row).links
             for byte in range(max(address - start, 0), min(end - start, WORD)):
+                if word_at(state, row).locks >> byte & 1 and not link_at(state, links[byte]).judged:
+                    continue
                 if links[byte] and links[byte] != previous:
                     previous = links[byte]
                     _add_owned_input(state, cause, previous, DATA, word_at(state, row).owners[byte] * state.apart)
+    return previous != 0
+
+
+@compiled
+def _add_order(state: Record, cause: Record, twin: Record, cell: Record) -> None:
+    """One place gave the runs different values though it is not wrong: another thread got there first, or later."""
+    is_one_place = shadow_address(state, GOLDEN, twin.where) == shadow_address(state, FAULTY, cell.where)
+    if is_one_place and wrong_bits(state, twin.before, cell.before):
+        add_schedule(state, cause)
 
 
 @compiled
@@ -154,6 +211,19 @@ def _add_moved_heap(state: Record, cause: Record, twins: int) -> None:
 
 
 @compiled
+def _add_thread_inputs(state: Record, cause: Record, twins: int) -> None:
+    """For a step with no other wrong input: x86's thread pointer, or an answer that depends on the schedule."""
+    side = state.faulty
+    instruction = next_instruction(side)
+    for n in range(instruction.lanes if twins else 0):
+        lane = lane_in(side.lanes, instruction.first_lane + n)
+        if lane.place == MEMORY and lane.segment:
+            add_register(state, cause, lane.segment, -1, ADDRESS)
+    if next_facts(side).may_fail or has_effect(side, VARIES):
+        add_schedule(state, cause)
+
+
+@compiled
 def gather(state: Record, cause: Record, twins: int, value_lane: int) -> None:
     """`gather_inline` as a call, for the rarer paths."""
     gather_inline(state, cause, twins, value_lane)
@@ -179,11 +249,14 @@ def gather_inline(state: Record, cause: Record, twins: int, value_lane: int) -> 
         elif value_lane != ALL_LANES and value_lane != n:
             continue
         elif lane.place == MEMORY:
-            add_memory(state, cause, cell.where, lane.size)
+            if not add_memory(state, cause, cell.where, lane.size) and state.threaded and twins:
+                _add_order(state, cause, cell_in(twins, n), cell)
         else:
             add_register(state, cause, cell.where, lane.reads, DATA)
     if side.next_effect == step_of(side):
         _add_kernel_inputs(state, cause)
+    if state.threaded and not cause.parent:
+        _add_thread_inputs(state, cause, twins)
     if state.moved and value_lane == ALL_LANES and not cause.parent:
         _add_moved_heap(state, cause, twins)
 
@@ -201,6 +274,7 @@ def new_link(state: Record, cause: Record, where: int, size: int, value: int) ->
     link.where, link.size, link.golden, link.faulty = where, size, 0, value
     link.maker, link.in_library = cause.maker if cause.parent else state.function, state.in_library
     link.judged = link.landmark = False
+    link.scheduled = link_at(state, cause.parent).scheduled
     link.location = 0
     return number
 
@@ -210,5 +284,5 @@ def copy_link(source: Record, link: Record) -> None:
     link.step, link.since, link.instruction, link.depth = source.step, source.since, source.instruction, source.depth
     link.parent, link.kind, link.direct, link.origin = source.parent, source.kind, source.direct, source.origin
     link.where, link.size, link.golden, link.faulty = source.where, source.size, source.golden, source.faulty
-    link.judged, link.landmark = source.judged, source.landmark
+    link.judged, link.landmark, link.scheduled = source.judged, source.landmark, source.scheduled
     link.maker, link.in_library, link.location = source.maker, source.in_library, source.location

@@ -7,7 +7,7 @@ the chains: what stays is near the fault, near a value that is still wrong, or a
 import numpy as np
 
 from propagate.engine.causes import copy_link
-from propagate.engine.state import STATE, link_at, register_at, word_at
+from propagate.engine.state import STATE, link_at, register_at, thread_at, word_at
 from tracer.compiled import Array, Record, compiled, entry, inlined, record_at
 from tracer.trace.tables import REGISTER_WORDS
 from tracer.words import WORD
@@ -26,19 +26,28 @@ def _visit(link: int, numbers: Array, marking: bool) -> int:
 
 
 @compiled
+def _visit_thread(thread: Record, numbers: Array, marking: bool) -> None:
+    for word in range(REGISTER_WORDS):
+        register_at(thread, word).link = _visit(register_at(thread, word).link, numbers, marking)
+    for cause in (thread.cause, thread.control):
+        cause.parent = _visit(cause.parent, numbers, marking)
+    thread.branch, thread.missed = _visit(thread.branch, numbers, marking), _visit(thread.missed, numbers, marking)
+    thread.last = _visit(thread.last, numbers, marking)
+
+
+@compiled
 def _visit_held(state: Record, numbers: Array, marking: bool) -> None:
     """Mark, or renumber, every link that the comparison holds."""
     for row in range(1, state.words.count):
         links = word_at(state, row).links
         for byte in range(WORD):
             links[byte] = _visit(links[byte], numbers, marking)
-    for word in range(REGISTER_WORDS):
-        register_at(state, word).link = _visit(register_at(state, word).link, numbers, marking)
-    for cause in (state.cause, state.control, state.plant):
+    for n in range(1 + state.parked_count):
+        _visit_thread(thread_at(state, n), numbers, marking)
+    for cause in (state.plant, state.delay):
         cause.parent = _visit(cause.parent, numbers, marking)
-    state.branch, state.missed = _visit(state.branch, numbers, marking), _visit(state.missed, numbers, marking)
-    state.moved = _visit(state.moved, numbers, marking)
-    state.emitted, state.last = _visit(state.emitted, numbers, marking), _visit(state.last, numbers, marking)
+    state.moved, state.schedule = _visit(state.moved, numbers, marking), _visit(state.schedule, numbers, marking)
+    state.emitted = _visit(state.emitted, numbers, marking)
 
 
 @compiled

@@ -10,6 +10,7 @@ from propagate.engine.state import (
     FOLLOWED_WORDS,
     GOLDEN,
     cell_in,
+    effect_in,
     facts_in,
     frame_in,
     instruction_in,
@@ -29,6 +30,17 @@ _int32_in = element_of(np.dtype([("value", "i4")]))
 @inlined
 def step_of(side: Record) -> int:
     return side.first_step + side.offset
+
+
+@inlined
+def previous_step(side: Record) -> int:
+    """Of the same thread."""
+    return step_of(side) - 1 if side.offset else side.resumed_after
+
+
+@inlined
+def own_steps(side: Record) -> int:
+    return side.done + side.offset
 
 
 @inlined
@@ -63,6 +75,20 @@ def faults(side: Record) -> bool:
         if load_word(side.faulted + WORD * n) == step_of(side):
             return True
     return False
+
+
+@compiled
+def effect_of(side: Record, kind: int) -> Record:
+    """The next step's first effect of this kind, or else one of a later step."""
+    n = 0
+    while effect_in(side.effects, n).step == step_of(side) and effect_in(side.effects, n).kind != kind:
+        n += 1
+    return effect_in(side.effects, n)
+
+
+@inlined
+def has_effect(side: Record, kind: int) -> bool:
+    return effect_of(side, kind).step == step_of(side)
 
 
 @compiled

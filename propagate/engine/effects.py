@@ -1,11 +1,13 @@
 """What the kernel and an environment simulator do to the shadow, after a step."""
 
-from propagate.engine.blocks import shadow_address
-from propagate.engine.causes import add_input, add_memory, begin, clear, new_link
-from propagate.engine.cursor import step_of
+from propagate.engine.blocks import add_block, block_holding, shadow_address
+from propagate.engine.causes import add_input, add_memory, begin, clear, new_link, schedule_link
+from propagate.engine.cursor import effect_of, has_effect, step_of
 from propagate.engine.events import judge_arguments, judge_tally, tally
+from propagate.engine.judging import AT_STEP, expect_missed, judge_some
 from propagate.engine.rows import find
-from propagate.engine.shadow import AT_STEP, expect_missed, judge_some, put_memory
+from propagate.engine.shadow import put_memory
+from propagate.engine.sharing import is_contested
 from propagate.engine.state import (
     ACTS,
     CONTROL,
@@ -14,13 +16,16 @@ from propagate.engine.state import (
     FAULTY,
     GOLDEN,
     INTERRUPTS,
+    MAPS_STACK,
     OCCURS,
     RESUMES,
     SAVES,
     SENSES,
+    UNMAPS,
     UNSEEN,
     USES_REGISTER,
     WRITES,
+    block_at,
     effect_in,
     word_at,
 )
@@ -62,6 +67,8 @@ def _put_write(state: Record, side: Record, other: Record, write: Record, cause:
         size = min(WORD - (address & (WORD - 1)), (shared if offset < shared else write.size) - offset)
         value = load_word(write.data + offset) & low_bytes(size)
         alike = offset < shared and value == load_word(twin.data + offset) & low_bytes(size)
+        if alike and state.threaded and side.run == GOLDEN:
+            alike = not is_contested(state, address, size, value)
         if not alike or _is_shadowed(state, shadow_address(state, side.run, address), size):
             put_memory(state, side, address, size, 0, value, False, link)
         offset += size
@@ -100,11 +107,31 @@ def _put_effects(state: Record, side: Record, other: Record) -> None:
             _put_write(state, side, other, effect, state.narrow)
         elif effect.kind in (INTERRUPTS, RESUMES):
             side.signal = effect.kind
+        elif effect.kind == UNMAPS:
+            block = block_at(state, block_holding(state, side.run, effect.where, 0))
+            block.live &= block.start != effect.where
         elif effect.kind == OCCURS:
             tally(state, side, effect.where)
             if side.run == FAULTY and not state.apart:
                 judge_arguments(state, state.cause, effect.where, WORD)
         n += 1
+
+
+@compiled
+def move_stack(state: Record, start: int, size: int, shift: int) -> None:
+    for run in (GOLDEN, FAULTY):
+        block_at(state, add_block(state, run, start + shift * run, size, 0)).shift = shift
+    state.moved = state.moved if state.moved else schedule_link(state)
+
+
+@compiled
+def pair_stacks(state: Record) -> None:
+    """A new thread's stack that lies elsewhere in the faulty run is a moved block."""
+    if not (has_effect(state.golden, MAPS_STACK) and has_effect(state.faulty, MAPS_STACK)):
+        return
+    golden, faulty = effect_of(state.golden, MAPS_STACK), effect_of(state.faulty, MAPS_STACK)
+    if golden.size == faulty.size and golden.where != faulty.where:
+        move_stack(state, golden.where, golden.size, faulty.where - golden.where)
 
 
 @compiled
@@ -115,20 +142,10 @@ def pass_effects(side: Record) -> None:
 
 
 @compiled
-def _has(side: Record, kind: int) -> bool:
-    n = 0
-    while effect_in(side.effects, n).step == step_of(side):
-        if effect_in(side.effects, n).kind == kind:
-            return True
-        n += 1
-    return False
-
-
-@compiled
 def _simulate(state: Record, side: Record, other: Record) -> None:
     """A simulator has a memory: every wrong value that it has read, and every tick out of turn, stays with it."""
     state.function, state.in_library, state.saving = 0, False, False
-    if state.branch and (state.apart or not _has(other, SENSES)):
+    if state.branch and (state.apart or not has_effect(other, SENSES)):
         add_input(state, state.plant, state.branch, CONTROL)
     n = 0
     while effect_in(side.effects, n).step == step_of(side):
@@ -143,7 +160,7 @@ def _simulate(state: Record, side: Record, other: Record) -> None:
 @compiled
 def effects_alone(state: Record, side: Record, other: Record) -> None:
     _put_effects(state, side, other)
-    if _has(side, SENSES):
+    if has_effect(side, SENSES):
         _simulate(state, side, other)
     pass_effects(side)
 
@@ -158,10 +175,10 @@ def effects_together(state: Record) -> None:
         judge_tally(state, state.cause, True)
     expect_missed(state, state.cause)
     state.judging = AT_STEP
-    if _has(golden, SENSES) or _has(faulty, SENSES):
+    if has_effect(golden, SENSES) or has_effect(faulty, SENSES):
         judge_some(state)
         for side, other in ((golden, faulty), (faulty, golden)):
-            if _has(side, SENSES):
+            if has_effect(side, SENSES):
                 _simulate(state, side, other)
         expect_missed(state, state.plant)
         state.judging = AT_STEP

@@ -55,7 +55,7 @@ def judge_tally(state: Record, cause: Record, is_whole: bool) -> None:
 
 @compiled
 def judge_arguments(state: Record, cause: Record, key: int, size: int) -> None:
-    if cause.parent:
+    if cause.parent and cause.parent != state.schedule:
         argument = link_at(state, cause.parent)
         link = new_link(state, cause, 0, size, argument.faulty & low_bytes(size))
         link_at(state, link).golden = argument.golden & low_bytes(size)

@@ -15,22 +15,31 @@ from propagate.engine.state import (
     FACTS,
     FOLLOWED_WORDS,
     INTERRUPTS,
+    MAPS_STACK,
     OCCURS,
     READS,
     RESUMES,
     SAVES,
     SENSES,
+    UNMAPS,
     USES_REGISTER,
+    VARIES,
+    WAITS,
     WRITES,
 )
 from propagate.outcome import Difference
 from tracer.compiled import Array, Record, compiled, entry
 from tracer.isa.base import Isa
-from tracer.process import KernelEvent, Mapping
+from tracer.process import KernelEvent
+from tracer.system_call_classes import is_signal
 from tracer.trace.tables import CALL, INDIRECT_JUMP, MEMORY, REGISTER, REPEAT, RETURN, Chunk, Code
 from tracer.words import WORD, signed
 
 SIMULATOR = "simulator"  # the name of its events
+_MAP_STACK = 0x20000
+_NEVER_VARY = ("exit", "exit_group", "sigreturn", "rt_sigreturn", "timer", SIMULATOR)  # nor do they return
+_READS_INPUT = ("read", 0)  # two traces may have been given different input
+_NO_EFFECTS = np.array([(NEVER, 0, 0, 0, 0)], EFFECT)
 
 
 @compiled
@@ -64,7 +73,7 @@ def _region_of(regions: Array, address: int) -> int:
 
 
 @entry
-def _place(instructions: Array, regions: Array, facts: Array) -> None:
+def _place(instructions: Array, regions: Array, threaded: bool, facts: Array) -> None:
     number = 0
     for index in range(len(instructions)):
         instruction, fact = instructions[index], facts[index]
@@ -73,7 +82,9 @@ def _place(instructions: Array, regions: Array, facts: Array) -> None:
             number = min(_region_of(regions, address), len(regions) - 2)
         region = regions[number]
         fact.region, fact.binding, fact.function = number, region.binding, region.function
-        fact.hooked = region.allocator != 0 or region.events.first < region.events.end
+        fact.hooked = (
+            region.allocator != 0 or region.events.first < region.events.end or (threaded and region.locks != 0)
+        )
         following = number if end < regions[number + 1].start else _region_of(regions, end)
         fact.following = 0 if fact.transfer else following
 
@@ -113,8 +124,12 @@ def _study(
         fact.identity = _identity(instruction)
         fact.transfer = instruction.flow if instruction.flow in (CALL, RETURN, INDIRECT_JUMP) else 0
         lanes = all_lanes[instruction.first_lane : instruction.first_lane + instruction.lanes]
+        may_store = reports = False
         for n in range(len(lanes)):
             lane = lanes[n]
+            fact.stores |= lane.place == MEMORY and lane.writes != 0
+            may_store |= lane.place == MEMORY and lane.writes != 0 and lane.reads != 0
+            reports |= lane.place == REGISTER and lane.explicit and lane.writes != 0 and lane.reads == 0
             if lane.place != REGISTER:
                 continue
             if lane.word < FOLLOWED_WORDS and lane.writes:
@@ -122,6 +137,7 @@ def _study(
             if _forms_address(lane.word, lanes) or (instruction.flow == REPEAT and lane.word == count_word):
                 stepped = lane.reads and lane.writes and not lane.explicit
                 roles[instruction.first_lane + n] = AS_STEPPED if stepped else AS_ADDRESS
+        fact.may_fail = may_store and reports
         if stored_size:
             fact.saves = _copies_kept(lanes, stack_word, kept, stored_size)
         else:
@@ -140,13 +156,13 @@ class Studied(NamedTuple):
     node_count: int
 
 
-def study(code: Code, isa: Isa, known: Array, regions: Array) -> Studied:
+def study(code: Code, isa: Isa, known: Array, regions: Array, threaded: bool) -> Studied:
     """`known` are the golden run's addresses, sorted. They are the first nodes, and other addresses follow."""
     facts, roles = np.zeros(len(code.instructions), FACTS), np.zeros(len(code.lanes), np.uint8)
     kept = signed(sum(1 << word for word in isa.kept_words if word < FOLLOWED_WORDS and word != isa.stack_word))
     stored_size = isa.pointer_size - pushed_by_call(isa)
     _study(code.instructions, code.lanes, isa.stack_word, isa.count_word, kept, stored_size, facts, roles)
-    _place(code.instructions, regions, facts)
+    _place(code.instructions, regions, threaded, facts)
     addresses = code.instructions["address"]
     nodes = known.searchsorted(addresses).clip(max=len(known) - 1)
     is_new = known[nodes] != addresses
@@ -161,32 +177,38 @@ class Interest(NamedTuple):
 
     watched: Difference | None  # the output byte to explain
     call_key: Callable[[str], int]  # of a probed system call, or 0
+    threaded: bool
 
 
 class Feed:
     """Hands one run's chunks to its cursor, and keeps alive what the cursor points to."""
 
-    def __init__(
-        self, side: Array, run: int, studied: Studied, chunks: Iterable[Chunk], isa: Isa, interest: Interest
-    ) -> None:
-        self._side, self._chunks, self._isa, self._interest = side, iter(chunks), isa, interest
-        self.mappings: dict[Mapping, None] = {}  # all that the run has had, latest last
+    def __init__(self, side: Array, run: int, studied: Studied, isa: Isa, interest: Interest) -> None:
+        self._side, self._isa, self._interest = side, isa, interest
         self.room = 0  # the rows that one step of this chunk may add to a table, beyond its lanes
-        self.end_step = 0
+        self.end_step = self._done = 0
         arrays = studied.code.instructions, studied.code.lanes, studied.facts, studied.roles
         side[["run", "instructions", "lanes", "facts", "roles", "wild_step"]] = run, *_addresses(arrays), -1
         side["stack_word"] = isa.stack_word
 
-    def advance(self) -> None:
-        chunk = next((chunk for chunk in self._chunks if len(chunk.instructions)), None)
+    def idle(self, step: int, instruction: int) -> None:
+        """Stand before a step with nothing to do, as if after this instruction."""
+        self._stand_in = np.array([instruction], np.int32)
+        self._side[["steps", "effects"]] = _addresses([self._stand_in, _NO_EFFECTS])
+        self._side[["first_step", "offset", "count", "previous", "done"]] = step - 1, 1, 1, instruction, self._done - 1
+        self._side[["next_change", "next_effect"]] = NEVER, NEVER
+
+    def load(self, chunk: Chunk | None) -> None:
+        """None ends the run."""
         if chunk is None:
             self._side["ended"] = True
             return
         effects = self._effects(chunk.events, chunk.faulted)
+        if self._interest.threaded and (early := effects["step"].searchsorted(chunk.first_step)):
+            self._side["signal"], effects = INTERRUPTS * (INTERRUPTS in effects["kind"][:early]), effects[early:]
         self._held = chunk, effects
-        self.end_step = chunk.first_step + len(chunk.instructions)
-        for mappings in (chunk.mappings, *(event.mappings or () for event in chunk.events)):
-            self.mappings |= dict.fromkeys(mappings)
+        self._side[["done", "resumed_after"]] = self._done, (self.end_step or chunk.first_step) - 1
+        self.end_step, self._done = chunk.first_step + len(chunk.instructions), self._done + len(chunk.instructions)
         self.room = len(effects) + 2 * len(chunk.changes) + len(self._written) // WORD
         arrays = chunk.instructions, chunk.first_cells, chunk.cells, chunk.changes, effects, chunk.faulted
         self._side[["steps", "first_cells", "cells", "changes", "effects", "faulted"]] = _addresses(arrays)
@@ -203,13 +225,15 @@ class Feed:
         return effects[np.argsort(effects["step"], kind="stable")]
 
     def _effect_rows(self, events: list[KernelEvent], faulted: Array) -> Iterator[tuple[int, int, int, int, int]]:
-        data, (watched, call_key) = self._written.ctypes.data, self._interest
+        data, (watched, call_key, threaded) = self._written.ctypes.data, self._interest
         for event in events:
             reads, writes = (SENSES, ACTS) if event.name == SIMULATOR else (READS, WRITES)
             if reads == SENSES:
                 yield event.step, SENSES, 0, 0, 0  # it runs, even if it reads nothing
-            elif key := call_key(event.name):
+            elif (key := call_key(event.name)) and not (threaded and _waits(event)):
                 yield event.step, OCCURS, key, 0, 0
+            if threaded:
+                yield from _thread_effects(event)
             if event.name.startswith("SIG") and event.writes and event.step not in faulted:
                 writes = SAVES
                 yield event.step, INTERRUPTS, 0, 0, 0
@@ -229,6 +253,30 @@ class Feed:
             for write in event.writes:
                 yield event.step + (writes == SAVES), writes, signed(write.address), len(write.data), data
                 data += len(write.data)
+
+
+def _waits(event: KernelEvent) -> bool:
+    return event.result is None and event.name not in (*_NEVER_VARY, "clock") and not is_signal(event.name)
+
+
+def _varies(event: KernelEvent) -> bool:
+    if event.name == "exit":
+        return bool(event.writes)  # which wake those that join it
+    reads_input = (event.name, *event.arguments[:1]) == _READS_INPUT
+    return not (event.name in _NEVER_VARY or is_signal(event.name) or reads_input)
+
+
+def _thread_effects(event: KernelEvent) -> Iterator[tuple[int, int, int, int, int]]:
+    if _waits(event):
+        yield event.step, WAITS, 0, 0, 0
+    if _varies(event):
+        yield event.step, VARIES, 0, 0, 0
+    if event.name in ("mmap", "mmap2") and len(event.arguments) > 1 and (event.result or 0) > 0:
+        _, size, _, flags, *_ = event.arguments
+        if flags & _MAP_STACK:
+            yield event.step, MAPS_STACK, event.result or 0, size, 0
+    elif event.name == "munmap" and event.result == 0:
+        yield event.step, UNMAPS, signed(event.arguments[0]), 0, 0
 
 
 def _addresses(arrays: Iterable[Array]) -> tuple[int, ...]:

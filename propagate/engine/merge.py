@@ -3,68 +3,51 @@
 `advance` returns whenever it needs something of Python, and goes on from there when it is called again.
 """
 
-from propagate.engine.allocators import inherit_allocation, leave_allocator, watch_allocator
-from propagate.engine.bindings import bind
-from propagate.engine.causes import begin, clear, new_link, note_leaving
+from propagate.engine.allocators import inherit_allocation, watch_allocator
+from propagate.engine.causes import begin, new_link, note_leaving
 from propagate.engine.cursor import (
-    cells_at,
     depart,
     faults,
     is_over,
     move_mark,
     next_facts,
     next_instruction,
+    own_steps,
     progress,
     stack_pointer,
     step_of,
 )
-from propagate.engine.effects import effects_alone, effects_together, pass_effects
+from propagate.engine.effects import effects_alone, pass_effects
 from propagate.engine.events import judge_tally, notice_events
-from propagate.engine.handlers import arrive_around_handler, is_in_handler, take_signal
-from propagate.engine.partings import current_parting, judge_apart, judge_before_step, meet, part, part_by_signal
-from propagate.engine.shadow import AT_END, AT_STEP, expect_missed, is_crowded, judge_some
+from propagate.engine.handlers import is_in_handler, take_signal
+from propagate.engine.judging import AT_END, is_crowded, judge_some
+from propagate.engine.lockstep import (
+    DONE,
+    GO_ON,
+    NEEDS_FAULTY,
+    NEEDS_GOLDEN,
+    NEEDS_ROOM,
+    arrive_in_frame,
+    run_together,
+    take_signals_between_turns,
+)
+from propagate.engine.partings import judge_apart, list_parting, meet
+from propagate.engine.sharing import watch_lock
 from propagate.engine.state import (
     FAULTY,
     GOLDEN,
-    INTERRUPTS,
     STATE,
-    UNBOUND,
-    UNSEEN,
-    facts_in,
     frame_in,
     link_at,
 )
 from propagate.engine.steps import (
     pass_change,
     put_changes,
-    step_alike,
     step_alone,
-    step_unlike,
 )
-from tracer.compiled import Record, compiled, entry, inlined, load_word, record_at
-from tracer.words import WORD
+from tracer.compiled import Record, compiled, entry, inlined, record_at
 
-GO_ON, DONE, NEEDS_GOLDEN, NEEDS_FAULTY, NEEDS_ROOM, NEEDS_ORDER = range(6)
 _state_at = record_at(STATE)
-
-
-@inlined
-def _values_differ(golden: Record, faulty: Record) -> bool:
-    twins, cells, difference = cells_at(golden, golden.offset), cells_at(faulty, faulty.offset), 0
-    offset, end = 0, cells_at(faulty, faulty.offset + 1) - cells
-    while offset < end and not difference:
-        for _ in range(3):
-            difference |= load_word(twins + offset) ^ load_word(cells + offset)
-            offset += WORD
-    return difference != 0
-
-
-@inlined
-def _arrive(state: Record, side: Record) -> None:
-    arrive_around_handler(state, side)
-    state.bound = UNBOUND
-    if side.depth < side.allocation.depth:
-        leave_allocator(state, side)
 
 
 @inlined
@@ -72,113 +55,15 @@ def _is_hooked(side: Record) -> bool:
     return next_facts(side).hooked | side.allocation.unseen != 0
 
 
-@compiled
-def _arrive_together(state: Record) -> None:
-    """The golden run arrives last, so a frame that both enter has its return address."""
-    for side in (state.faulty, state.golden):
-        if side.transfer and not is_over(side):
-            side.mark = facts_in(side.facts, side.previous).node
-            _arrive(state, side)
-
-
-@compiled
-def _change_together(state: Record) -> None:
-    put_changes(state, state.golden)
-    put_changes(state, state.faulty)
-    if state.cause_step != step_of(state.faulty) - 1:
-        clear(state.cause)
-        state.cause.kind = UNSEEN
-    expect_missed(state, state.cause)
-    judge_before_step(state, AT_STEP)
-
-
-@compiled
-def _compare_step(state: Record, alike: bool, kernel: bool) -> None:
-    golden, faulty = state.golden, state.faulty
-    state.now, state.region, state.region_offset = step_of(faulty), next_facts(golden).following, golden.offset + 1
-    state.judgement += 1
-    if alike:
-        step_alike(state)
-    else:
-        step_unlike(state)
-    if kernel:
-        effects_together(state)
-    if state.judging:
-        judge_some(state)
-
-
-@compiled
-def _notice_together(state: Record) -> None:
-    watch_allocator(state, state.golden)
-    watch_allocator(state, state.faulty)
-    notice_events(state, state.faulty)
-
-
-@compiled
-def _signal_together(state: Record) -> None:
-    golden, faulty = state.golden, state.faulty
-    if (golden.signal == INTERRUPTS) != (faulty.signal == INTERRUPTS):
-        take_signal(golden if golden.signal == INTERRUPTS else faulty)
-    golden.signal = faulty.signal = 0
-
-
-@compiled
-def _run_together(state: Record) -> int:
-    golden, faulty = state.golden, state.faulty
-    while not (is_over(golden) or is_over(faulty)):
-        if golden.transfer | faulty.transfer:
-            if INTERRUPTS in (golden.transfer, faulty.transfer):
-                break
-            _arrive_together(state)
-            if state.frames.count > state.frames.limit or state.blocks.count > state.blocks.limit:
-                return GO_ON
-        facts, twin = next_facts(faulty), next_facts(golden)
-        if twin.binding != state.bound and state.judgement and twin.node == facts.node:
-            bind(state)
-            if state.judging or is_crowded(state):
-                return GO_ON
-        if golden.next_change <= step_of(golden) or faulty.next_change <= step_of(faulty):
-            _change_together(state)
-            return GO_ON
-        alike = twin.identity == facts.identity
-        if not alike and twin.node != facts.node:
-            break
-        faulty.depth = golden.depth
-        hooked = twin.hooked | golden.allocation.unseen | faulty.allocation.unseen != 0
-        if hooked:
-            _notice_together(state)
-        kernel = golden.next_effect == step_of(golden) or faulty.next_effect == step_of(faulty)
-        unequal = kernel or not alike or _values_differ(golden, faulty)
-        if unequal:
-            _compare_step(state, alike, kernel)
-        depart(golden)
-        depart(faulty)
-        if kernel:
-            _signal_together(state)
-        if unequal | hooked and (state.judging or is_crowded(state)):
-            return GO_ON
-    if is_over(faulty):
-        return DONE if faulty.ended else GO_ON
-    if is_over(golden) and not golden.ended:
-        return GO_ON
-    if not state.ordered:
-        return NEEDS_ORDER
-    if INTERRUPTS in (golden.transfer, faulty.transfer):
-        part_by_signal(state)
-    else:
-        _arrive_together(state)
-        part(state)
-    return GO_ON
-
-
 @inlined
 def _move_alone(state: Record, side: Record, other: Record) -> None:
     if side.next_change <= step_of(side):
         put_changes(state, side)
     if side.run == FAULTY and (side.wild_step == step_of(side) or next_instruction(side).size == 0):
-        current_parting(state).lost = True
+        state.parting.lost = True
     if _is_hooked(side):
         watch_allocator(state, side)
+        watch_lock(state, side)
         notice_events(state, side)
     step_alone(state, side)
     if side.next_effect == step_of(side):
@@ -211,8 +96,8 @@ def _lead(state: Record) -> int:
     if golden.depth != faulty.depth:
         return golden.depth - faulty.depth
     lead = progress(state, faulty) - progress(state, golden)
-    if lead == 0 and (current_parting(state).lost or faulty.wild_step == step_of(faulty)):
-        current_parting(state).lost = True
+    if lead == 0 and (state.parting.lost or faulty.wild_step == step_of(faulty)):
+        state.parting.lost = True
         return -(stack_pointer(golden, golden.offset) != stack_pointer(faulty, faulty.offset))
     return lead
 
@@ -232,7 +117,7 @@ def _run_apart(state: Record) -> int:
             if is_over(side) and not side.ended:
                 return GO_ON
             if side.transfer and not is_over(side) and (is_over(other) or not is_in_handler(other)):
-                _arrive(state, side)
+                arrive_in_frame(state, side)
         if is_over(faulty) and (is_over(golden) or not state.judges_ends):
             if not state.tallied:
                 return DONE
@@ -260,7 +145,7 @@ def _catch_up(state: Record) -> None:
     golden, faulty = state.golden, state.faulty
     while not is_over(golden) and state.frames.count <= state.frames.limit and state.blocks.count <= state.blocks.limit:
         if golden.transfer:
-            _arrive(state, golden)
+            arrive_in_frame(state, golden)
             frame = frame_in(state.frames.rows, golden.depth)
             frame.stack_pointer[FAULTY] = frame.stack_pointer[GOLDEN]
         if step_of(golden) == faulty.first_step:
@@ -288,7 +173,9 @@ def _finish(state: Record) -> None:
     if not state.judges_ends and (faults(faulty) or state.kernel_step == step_of(faulty)):
         note_leaving(state, link_at(state, state.last).maker, 0)
     if state.apart:
-        state.apart_steps += step_of(faulty) - current_parting(state).faulty_step
+        state.apart_steps += own_steps(faulty) + 1 - state.parting.faulty_length
+        if state.parting.address or not state.threaded:  # a thread that only one run has never parted
+            list_parting(state)
         if state.judges_ends:
             judge_apart(state, AT_END)
     faulty.offset += 1
@@ -308,11 +195,13 @@ def advance(address: int) -> int:
             return NEEDS_FAULTY
         elif is_over(golden) and not golden.ended:
             return NEEDS_GOLDEN
+        elif golden.signal | faulty.signal:
+            take_signals_between_turns(state)
         elif not state.caught_up:
             _catch_up(state)
             state.caught_up |= is_over(golden) and golden.ended
         else:
-            status = _run_apart(state) if state.apart else _run_together(state)
+            status = _run_apart(state) if state.apart else run_together(state)
         if status == DONE:
             _finish(state)
         elif status != GO_ON:

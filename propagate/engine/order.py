@@ -46,14 +46,14 @@ def _distinct(moves: Array) -> Array:
     return moves[np.sort(first)]
 
 
-def moves_of(paths: Iterable[Array]) -> Array:
-    """Each pair of instructions that ran one after the other, earliest first."""
-    seen, previous = np.zeros(_REMEMBERED_MOVES, np.int64), _NONE
+def moves_of(paths: Iterable[tuple[int, Array]]) -> Array:
+    """Each pair of instructions that ran one after the other in a thread, earliest first."""
+    seen, previous = np.zeros(_REMEMBERED_MOVES, np.int64), dict[int, int]()
     found, room = [np.empty(0, MOVE)], _REMEMBERED_MOVES
-    for steps in filter(len, paths):
+    for thread, steps in paths:
         moves = np.empty(len(steps), MOVE)
-        found.append(moves[: _find_moves(steps, previous, seen, moves)].copy())
-        previous, room = int(steps[-1]), room - len(found[-1])
+        found.append(moves[: _find_moves(steps, previous.get(thread, _NONE), seen, moves)].copy())
+        previous[thread], room = int(steps[-1]), room - len(found[-1])
         if room < 0:
             found = [_distinct(np.concatenate(found))]
             room = _REMEMBERED_MOVES + len(found[0])

@@ -1,19 +1,23 @@
 """Where the runs part and meet again, and what is judged there."""
 
-from propagate.engine.causes import add_input, begin, clear, new_link, note_function
+from propagate.engine.causes import add_input, begin, clear, new_link, note_function, schedule_link
 from propagate.engine.cursor import (
     is_over,
     next_facts,
     next_instruction,
+    own_steps,
+    previous_step,
     step_of,
 )
 from propagate.engine.errors import count_error
-from propagate.engine.shadow import AT_MEETING, expect_missed
+from propagate.engine.judging import AT_MEETING, expect_missed
 from propagate.engine.state import (
     CONTROL,
     LISTED_PARTINGS,
+    PARTING,
     PROGRAM_COUNTER,
     UNBOUND,
+    UNLISTED,
     UNSEEN,
     facts_in,
     instruction_in,
@@ -21,14 +25,24 @@ from propagate.engine.state import (
     location_at,
     parting_in,
 )
-from tracer.compiled import Record, compiled, inlined
+from tracer.compiled import Record, address_of, compiled, inlined, load_word, store_word
 from tracer.trace.tables import BRANCH, CALL, INDIRECT_JUMP, REPEAT, RETURN, ZERO_WORD
+from tracer.words import WORD
+
+_PARTING_SIZE = PARTING.itemsize
 
 
-@inlined
-def current_parting(state: Record) -> Record:
-    """The current parting. Those that are not listed take turns in one last row."""
-    return parting_in(state.partings, min(state.parting_count - 1, LISTED_PARTINGS))
+@compiled
+def list_parting(state: Record) -> None:
+    """Bring this thread's parting up to date in the list. Those past its end take turns in one last row."""
+    parting = state.parting
+    if parting.number == UNLISTED:
+        parting.number = state.parting_count
+        state.parting_count += 1
+    if parting.number < LISTED_PARTINGS or parting.number == state.parting_count - 1:
+        row = address_of(parting_in(state.partings, min(parting.number, LISTED_PARTINGS)))
+        for offset in range(0, _PARTING_SIZE, WORD):
+            store_word(row + offset, load_word(address_of(parting) + offset))
 
 
 @inlined
@@ -57,59 +71,79 @@ def _is_wild(state: Record) -> bool:
 
 
 @compiled
-def _open_parting(state: Record, lost: bool) -> None:
-    state.parting_count += 1
-    parting, faulty = current_parting(state), state.faulty
-    parting.golden_step, parting.faulty_step = step_of(state.golden) - 1, step_of(faulty) - 1
-    parting.address = instruction_in(faulty.instructions, faulty.previous).address
-    parting.met, parting.lost = False, lost
+def blame_branch(state: Record) -> None:
+    """From here the runs are apart, and `state.branch` is behind all that they do."""
+    clear(state.control)
+    add_input(state, state.control, state.branch, CONTROL)
+    state.apart = True
+    if state.threaded:
+        begin(state, state.narrow)
+        expect_missed(state, state.narrow)
 
 
 @compiled
-def part_by_signal(state: Record) -> None:
-    """The latest branch that parted the runs is blamed for the signal's moving."""
-    _open_parting(state, False)
-    if not state.branch:
+def _open_parting(state: Record, lost: bool) -> None:
+    """A library's own way round another thread, such as a lock's slow path, is listed only if it never ends."""
+    parting, golden, faulty, branch = state.parting, state.golden, state.faulty, link_at(state, state.branch)
+    parting.golden_step, parting.faulty_step = previous_step(golden), previous_step(faulty)
+    parting.golden_length, parting.faulty_length = own_steps(golden), own_steps(faulty)
+    parting.address = instruction_in(faulty.instructions, faulty.previous).address
+    parting.met, parting.lost, parting.number = False, lost, UNLISTED
+    parting.thread, parting.scheduled = state.thread, branch.scheduled
+    if not branch.scheduled or facts_in(faulty.facts, faulty.previous).function:
+        list_parting(state)
+    blame_branch(state)
+    if state.threaded and not (branch.scheduled or state.delay.parent):
+        clear(state.delay)
+        delay, control, state.schedule = state.delay, state.control, 0
+        delay.parent, delay.kind, delay.direct, delay.origin = state.branch, CONTROL, control.direct, control.origin
+
+
+@compiled
+def part_from_outside(state: Record) -> None:
+    """By a signal, or by the end of one run. The schedule is blamed, or without threads the latest parting."""
+    if state.threaded:
+        state.branch = schedule_link(state)
+    elif not state.branch:
         clear(state.cause)
         state.cause.kind = UNSEEN
         state.branch = new_link(state, state.cause, ZERO_WORD, 0, 0)
-        clear(state.control)
-        add_input(state, state.control, state.branch, CONTROL)
     for side in (state.golden, state.faulty):
         side.mark = facts_in(side.facts, side.previous).node
-    state.apart = True
+    _open_parting(state, False)
 
 
 @compiled
 def part(state: Record) -> None:
     golden, faulty, step = state.golden, state.faulty, step_of(state.faulty)
-    _open_parting(state, _is_wild(state))
-    if state.cause_step != step - 1:
+    if state.cause_step != previous_step(faulty):
         clear(state.cause)
         note_function(state, faulty.previous)
     state.branch = new_link(state, state.cause, ZERO_WORD, 0, next_instruction(faulty).address)
     branch = link_at(state, state.branch)
     branch.golden, branch.judged = 0 if is_over(golden) else next_instruction(golden).address, True
     if branch.parent:
-        branch.step, branch.instruction = step - 1, faulty.previous
+        branch.step, branch.instruction = previous_step(faulty), faulty.previous
     else:  # no input explains it, so the fault struck the program counter
         state.judgement += 1
         count_error(state, PROGRAM_COUNTER, state.branch)
         location_at(state, PROGRAM_COUNTER).healed_step = step
-    clear(state.control)
-    add_input(state, state.control, state.branch, CONTROL)
     for side in (golden, faulty):
         if not facts_in(side.facts, side.previous).transfer:
             side.mark = facts_in(side.facts, side.previous).node
-    state.apart = True
+    _open_parting(state, _is_wild(state))
 
 
 @compiled
 def meet(state: Record) -> None:
-    parting = current_parting(state)
+    parting = state.parting
     parting.met, parting.met_address = True, next_instruction(state.faulty).address
     parting.golden_met, parting.faulty_met = step_of(state.golden), step_of(state.faulty)
-    state.apart_steps += parting.faulty_met - parting.faulty_step - 1
+    parting.golden_length = own_steps(state.golden) - parting.golden_length
+    parting.faulty_length = own_steps(state.faulty) - parting.faulty_length
+    if parting.number != UNLISTED:
+        state.apart_steps += parting.faulty_length
+        list_parting(state)
     judge_apart(state, AT_MEETING)
 
 

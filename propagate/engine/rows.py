@@ -105,6 +105,12 @@ class Table:
             self._move(capacity)
         self._header["limit"] = capacity - room if capacity < self._most else NEVER
 
+    def keep(self, kept: Array) -> None:
+        """Drop the other rows, which renumbers these."""
+        self._memory = self.rows[kept | (np.arange(self.count) < self._header["fixed"][0])]
+        self._header["count"] = len(self._memory)
+        self._move(self.capacity)
+
     def _move(self, capacity: int) -> None:
         rows, keyed = self.rows, self._memory.dtype.names[0] == "key"
         self._memory, self.capacity = np.empty(capacity, rows.dtype), capacity

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from propagate.engine.rows import TABLE, element_of
-from tracer.compiled import Record, inlined
+from tracer.compiled import Record, inlined, load_word, record_at
 from tracer.trace.tables import CELL, CHANGE, INSTRUCTION, LANE, REGISTER_WORDS, ZERO_WORD
 from tracer.words import WORD
 
@@ -36,20 +36,22 @@ MOST_REGISTER_SLOTS = 63
 # A stretch of code in which all of this holds. Frame slots count from the stack pointer or from the word `base`.
 # `site` is the key of the blocks that a call from here allocates. `binding` changes where registers change hands.
 # `bound_words` has a bit for each word, modulo 64, that holds a variable.
+# `locks` marks the entry of a library function that works on a mutex or its kin.
 ALLOCATES, ALLOCATES_ARRAY, ALLOCATES_ALIGNED, REALLOCATES, FREES = range(1, 6)
 WRAPPER = -1  # as a site: its caller's
 REGION = _record(
-    "start function site allocator base takes_parameters binding bound_words",
+    "start function site allocator locks base takes_parameters binding bound_words",
     *((name, SLOTS) for name in ("in_registers", "in_frame", "events")),
 )
 
 # What the comparison adds to an INSTRUCTION. Equal instructions of two runs have one `identity`, and all those at one
 # address have one `node`. `written` has a bit for each of the first register words. `transfer` is a flow that can
 # change frames. `following` is the region of the next address. `saves` keeps or restores a register for the caller.
+# A store that `may_fail`, as an exclusive one does after a switch, says so in a register.
 FACTS = _record(
     "identity written",
     *((name, "i4") for name in ("node", "region", "following", "binding", "function")),
-    *((name, "u1") for name in ("transfer", "hooked", "saves")),
+    *((name, "u1") for name in ("transfer", "hooked", "saves", "stores", "may_fail")),
 )
 FOLLOWED_WORDS = 64
 
@@ -60,7 +62,8 @@ AS_VALUE, AS_ADDRESS, AS_STEPPED = range(3)
 # A simulator SENSES and ACTS. For a probed call that OCCURS, `where` is its key.
 # A signal INTERRUPTS, and SAVES its frame with the handler's first step. `sigreturn` RESUMES. As transfers, the two
 # must differ from every flow.
-USES_REGISTER, READS, WRITES, EMITS, SENSES, ACTS, OCCURS, SAVES = range(8)
+# With threads, a call WAITS and is made again, its answer VARIES with the schedule, or it MAPS_STACK or UNMAPS.
+USES_REGISTER, READS, WRITES, EMITS, SENSES, ACTS, OCCURS, SAVES, WAITS, VARIES, MAPS_STACK, UNMAPS = range(12)
 INTERRUPTS, RESUMES = -1, -2
 EFFECT = _record("step kind where size data")
 
@@ -83,10 +86,12 @@ HANDLER = _record("depth nested transfer previous mark")
 
 # A cursor in one run. `offset` is the next step within the chunk. The `next_` steps are NEVER when nothing is left.
 # `mark` is the furthest node of this frame's current iteration, and each of `words` holds before its offset.
+# Before this chunk, its thread has made `done` steps, and the last was `resumed_after`.
+# `lock_depth` is that of a running call of a lock's function, whose frames lie below `lock_top`.
 SIDE = _record(
     "run instructions lanes facts roles steps first_cells cells first_step offset count ended "
     "changes changes_left next_change effects next_effect faulted faulted_count "
-    "previous transfer depth mark stack_word wild_step signal",
+    "previous transfer depth mark stack_word wild_step signal done resumed_after lock_depth lock_top",
     ("handler", HANDLER),
     ("allocation", ALLOCATION),
     ("words", "i8", FOLLOWED_WORDS),
@@ -96,7 +101,8 @@ SIDE = _record(
 # One wrong value, and the input that best explains it. `direct` is the set of locations that it would be blamed on,
 # and `origin` that of the nearest probed ones. A link is provisional until its value has been compared.
 # `where` is an address, or a register's word if `size` is 0. `since` is the first of the writes judged as one.
-# `maker` is the own function that made it, perhaps `in_library`.
+# `maker` is the own function that made it, perhaps `in_library`. Nothing but the schedule explains one that is
+# `scheduled`.
 LINK = _record(
     "step since depth where golden faulty",
     *((name, "i4") for name in ("parent", "instruction", "direct", "origin", "maker")),
@@ -106,6 +112,7 @@ LINK = _record(
     ("judged", "?"),
     ("landmark", "?"),
     ("in_library", "?"),
+    ("scheduled", "?"),
 )
 
 # The wrong inputs of a step, summed up as in a LINK. `score` is lowest for the best parent.
@@ -113,11 +120,15 @@ CAUSE = _record("parent kind score direct origin inputs maker")
 PASSAGE = np.dtype([("module", "i4"), ("entered", "?"), ("left", "?"), ("left_module", "?")], align=True)
 
 # `difference` is exact, and `wrong` leaves out undefined bits. The pairs tell of writes that await judgement.
-REGISTER_SHADOW = _record("difference wrong link value writer location", ("written", "i8", 2), ("undefined", "i8", 2))
+# It is `held` while its location counts it as wrong.
+REGISTER_SHADOW = _record(
+    "difference wrong link value writer location held", ("written", "i8", 2), ("undefined", "i8", 2)
+)
 
 # An aligned word of memory. Bytes that neither run knows are equal. The masks have a bit for each byte.
 # `red_zone_depth` is the outermost frame that wrote the word while it lay below the stack pointer.
 # `span` is where the search for its variable ended last time.
+# With threads, `writers` has the low byte of each byte's last writer, and `locks` marks the innards of a lock.
 WORD_SHADOW = _record(
     "key",
     ("values", "i8", 2),
@@ -125,6 +136,8 @@ WORD_SHADOW = _record(
     ("owners", "u2", WORD),
     ("known", "u1", 2),
     ("written", "u1", 2),
+    ("writers", "u1", WORD),
+    ("locks", "u1"),
     ("starts", "u1"),
     ("listed", "u1"),
     ("red_zone_depth", "u2"),
@@ -132,6 +145,8 @@ WORD_SHADOW = _record(
     ("span", "i4"),
 )
 PENDING = _record("word")
+# What golden steps have written to a word ahead of other threads' earlier steps, and when.
+EARLY_WRITE = _record("key value", ("steps", "i8", WORD))
 
 # All or some of the variable at `origin`. Its parts repeat with `period`: the layout gives each byte's distance from
 # the start of its part, and above that how to read the part. With a period of 0 each write makes a part.
@@ -153,7 +168,8 @@ LOCATION = _record(
     ("event", _record("next step instruction", ("times", "i8", 2))),
 )
 PROGRAM_COUNTER = ZERO_WORD + 1  # a register's location follows its word, and no instruction writes this one
-FIRST_MEMORY_LOCATION = REGISTER_WORDS + 1
+SCHEDULE = REGISTER_WORDS + 1
+FIRST_MEMORY_LOCATION = SCHEDULE + 1
 
 SET_SIZE = 30
 SOURCES = _record("key", ("members", "i4", SET_SIZE), ("size", "i4"), ("cut", "i4"))
@@ -164,33 +180,58 @@ DIRECT, PROBED = range(2)
 EDGES = _record("key sources target level count first_step")
 
 LISTED_PARTINGS = 64
-PARTING = _record("golden_step faulty_step address met golden_met faulty_met met_address lost")
+UNLISTED = -1
+# The lengths count the thread's own steps. Until the runs meet, they are those that it had made when they parted.
+PARTING = _record(
+    "golden_step faulty_step address met golden_met faulty_met met_address lost golden_length faulty_length thread "
+    "scheduled number"
+)
 
+# What each thread has of its own. STATE starts with that of the thread that is being compared.
 # `region` names what is judged, with the golden registers before `region_offset`. `bound` is the binding in force.
-# `pushed` is the size of what a call leaves on the stack.
-# `moved` is the link that first moved a block, and `plant` is all that has misled the simulator.
+# The stack and `thread_pointer` are the golden run's. A thread `drains` if the end of the faulty run cut it off.
 UNBOUND = -1
-STATE = _record(
-    "caught_up apart ordered ranks judges_ends judging judgement now stack_start stack_end spans span_count layouts "
-    "registers_pending cause_step branch missed emitted last parting_count apart_steps edges_cut changed_start "
-    "changed_end activation pointer_size pushed result_word region region_offset bound listed_depth orders "
-    "heap_start heap_end moved function in_library saving event_span tallied kernel_step",
-    ("call_words", "i8", 2),
+THREAD = _record(
+    "thread apart judges_ends drains judging stack_start stack_end stack_shift thread_pointer registers "
+    "registers_pending cause_step branch missed last region region_offset bound listed_depth function in_library "
+    "saving tallied kernel_step",
     ("golden", SIDE),
     ("faulty", SIDE),
-    *((name, CAUSE) for name in ("cause", "narrow", "control", "plant")),
-    *(
-        (name, TABLE)
-        for name in ("frames", "links", "words", "pending", "locations", "sets", "edges", "held", "blocks")
-    ),
-    *((name, "i8") for name in ("registers", "merges", "partings", "regions", "slots", "passages")),
+    ("parting", PARTING),
+    *((name, CAUSE) for name in ("cause", "narrow", "control")),
+    *((name, TABLE) for name in ("frames", "pending", "held")),
 )
+
+# `pushed` is the size of what a call leaves on the stack.
+# `moved` is the link that first moved a block, and `plant` is all that has misled the simulator.
+# `parked` lists the addresses of the other THREADs, none of which has a golden step left before `horizon`.
+# `schedule` is the link that stands for another order of the threads, and `delay` is its cause.
+STATE = _record(
+    "",
+    *((name, THREAD[name]) for name in THREAD.names or ()),
+    *_record(
+        "caught_up ordered ranks judgement now spans span_count layouts emitted parting_count apart_steps edges_cut "
+        "changed_start changed_end activation pointer_size pushed result_word orders heap_start heap_end moved "
+        "event_span merges partings regions slots passages threaded parked parked_count horizon schedule"
+    ).descr,
+    ("call_words", "i8", 2),
+    ("thread_locals", SLOTS),
+    *((name, CAUSE) for name in ("plant", "delay")),
+    *((name, TABLE) for name in ("links", "words", "locations", "sets", "edges", "blocks", "early_writes")),
+)
+_state_at, early_write_in = record_at(STATE), element_of(EARLY_WRITE)
 
 instruction_in, lane_in, cell_in, change_in = map(element_of, (INSTRUCTION, LANE, CELL, CHANGE))
 facts_in, effect_in, rank_in, frame_in, span_in = map(element_of, (FACTS, EFFECT, RANK, FRAME, SPAN))
 pending_in, sources_in, merged_in, edges_in, parting_in = map(element_of, (PENDING, SOURCES, MERGED, EDGES, PARTING))
 _link_in, _register_in, _word_in, _location_in = map(element_of, (LINK, REGISTER_SHADOW, WORD_SHADOW, LOCATION))
 held_in, passage_in, _region_in, _slot_in, _block_in = map(element_of, (HELD, PASSAGE, REGION, SLOT, BLOCK))
+
+
+@inlined
+def thread_at(state: Record, n: int) -> Record:
+    """Thread 0 is the one being compared, and the parked ones follow. Only the fields of a THREAD may be used."""
+    return _state_at(load_word(state.parked + WORD * (n - 1))) if n else state
 
 
 @inlined

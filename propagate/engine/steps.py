@@ -1,10 +1,12 @@
 """What one step does to the shadow: beside its twin, or alone."""
 
+from propagate.engine.blocks import shadow_address, wrong_bits
 from propagate.engine.causes import (
     ALL_LANES,
     NO_LANE,
     add_memory,
     add_register,
+    add_schedule,
     begin,
     clear,
     gather,
@@ -12,14 +14,25 @@ from propagate.engine.causes import (
     new_link,
     note_function,
 )
-from propagate.engine.cursor import cells_at, faults, index_at, next_instruction, set_register_value, step_of
+from propagate.engine.cursor import (
+    cells_at,
+    faults,
+    index_at,
+    next_instruction,
+    previous_step,
+    set_register_value,
+    step_of,
+)
+from propagate.engine.judging import AT_STEP, expect_missed, judge_register
 from propagate.engine.rows import NEVER
-from propagate.engine.shadow import AT_STEP, expect_missed, judge_register, put_memory, put_register, wrong_bits
+from propagate.engine.shadow import put_memory, put_register
+from propagate.engine.sharing import is_contested
 from propagate.engine.state import (
     AS_STEPPED,
     CONTROL,
     DATA,
     FAULTY,
+    GOLDEN,
     PROGRAM_COUNTER,
     UNSEEN,
     cell_in,
@@ -67,7 +80,7 @@ def put_changes(state: Record, side: Record) -> None:
     while side.next_change <= step_of(side):
         change = change_in(side.changes, 0)
         cause = state.cause
-        if change.by != BY_KERNEL or state.cause_step != step_of(state.faulty) - 1:
+        if change.by != BY_KERNEL or state.cause_step != previous_step(state.faulty):
             cause = state.narrow
             begin(state, cause)
             cause.kind = cause.kind if cause.parent else UNSEEN
@@ -154,6 +167,13 @@ def _compare_register(state: Record, first_lane: int, n: int, twins: int, cell: 
     judge_register(state, cell.where, wrong, _value_bits(lane), link)
 
 
+@compiled
+def _is_same_store(state: Record, twin: Record, cell: Record) -> bool:
+    """Then only its place among other threads' stores can leave memory wrong."""
+    is_one_place = shadow_address(state, GOLDEN, twin.where) == shadow_address(state, FAULTY, cell.where)
+    return is_one_place and not wrong_bits(state, twin.after, cell.after)
+
+
 @inlined
 def step_alike(state: Record) -> None:
     """The runs execute the same instruction on different values."""
@@ -167,13 +187,23 @@ def step_alike(state: Record) -> None:
     misplaced = False
     for n in range(0 if faults(faulty) else instruction.lanes):
         lane, twin, cell = lane_in(faulty.lanes, instruction.first_lane + n), cell_in(twins, n), cell_in(cells, n)
-        if not lane.writes or not (twin.before ^ cell.before) | (twin.after ^ cell.after) | (twin.where ^ cell.where):
+        if not lane.writes:
+            continue
+        differs = (twin.before ^ cell.before) | (twin.after ^ cell.after) | (twin.where ^ cell.where)
+        is_shared = state.threaded != 0 and lane.place == MEMORY
+        if not differs and not (is_shared and is_contested(state, twin.where, lane.size, twin.after)):
             continue
         if lane.place != MEMORY and twin.where == cell.where:
             _compare_register(state, instruction.first_lane, n, twins, cell)
         else:
             _put_lane(state, golden, state.cause, lane, twin)
-            _put_lane(state, faulty, _cause_of(state, instruction.first_lane, n, twins), lane, cell)
+            cause = _cause_of(state, instruction.first_lane, n, twins)
+            if is_shared and _is_same_store(state, twin, cell):
+                cause = state.narrow
+                clear(cause)
+                cause.kind = UNSEEN
+                add_schedule(state, cause)
+            _put_lane(state, faulty, cause, lane, cell)
             misplaced |= twin.where != cell.where
             state.judging = AT_STEP
     if misplaced:  # only the address explains why the right place was not written

@@ -20,7 +20,7 @@ _LAYOUTS = {
     32: [("name", "<u4"), ("value", "<u4"), ("size", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2")],
     64: [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2"), ("value", "<u8"), ("size", "<u8")],
 }
-_NOTYPE, _OBJECT, _FUNC, _FILE, _IFUNC = 0, 1, 2, 4, 10
+_NOTYPE, _OBJECT, _FUNC, _FILE, _TLS, _IFUNC = 0, 1, 2, 4, 6, 10
 _LOCAL = 0
 _HIDDEN_VERSION = 0x8000
 _MARKS = re.compile(rb"\$(?:[atd][.\0]|x(?:[.\0]|rv))")  # mapping symbols: what follows is ARM, Thumb, data or code
@@ -177,6 +177,11 @@ class SymbolTable:
         starts = [match.start() for match in re.finditer(re.escape(name.encode()) + b"\0", self._strings)]
         rows = np.flatnonzero(np.isin(self._table["name"], starts))
         return int(self._starts[rows[0]]) if len(rows) else None
+
+    @cached_property
+    def thread_locals(self) -> list[Symbol]:
+        """Each starts at its offset in the file's block of them."""
+        return [*map(self._symbol, np.flatnonzero((self._kinds == _TLS) & (self._sizes > 0)).tolist())]
 
     def functions_linked_as(self, pattern: str) -> list[Symbol]:
         """Those whose linker name is a regular expression's match. Far quicker than going through `all`."""

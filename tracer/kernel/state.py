@@ -7,9 +7,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from tracer.kernel.contents import Contents
-from tracer.process import Cause, Ending, Mapping, ThreadStatus
+from tracer.process import FIRST_THREAD_ID, Cause, Ending, Mapping, ThreadStatus
 
-PID, PARENT_PID, USER = 1000, 1, 1000
+PID, PARENT_PID, USER = FIRST_THREAD_ID, 1, 1000
 SECOND = 10**9
 EPOCH = 1_700_000_000 * SECOND
 

@@ -20,13 +20,20 @@ def _step_range(text: str) -> tuple[int | None, int | None]:
 @click.argument("path", type=PATH, metavar="TRACE")
 @click.option("--steps", "span", default=":", metavar="FIRST:END", help="END is left out. -10: is the last ten.")
 @click.option("--function", "functions", multiple=True, metavar="NAME", help="Only this function, file or library.")
+@click.option("--thread", type=click.IntRange(0), metavar="N", help="Only this thread. The first is 0.")
 @click.option("--calls", is_flag=True, help="List library calls, system calls and signals, with the memory they touch.")
 @click.option(
     "--summaries", multiple=True, type=PATH, metavar="FILE.py:NAME", help="With --calls: summaries of more functions."
 )
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a step or call.")
 def command(
-    path: str, span: str, functions: tuple[str, ...], calls: bool, summaries: tuple[str, ...], as_json: bool
+    path: str,
+    span: str,
+    functions: tuple[str, ...],
+    thread: int | None,
+    calls: bool,
+    summaries: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """List a run's steps, with each operand's value before and after."""
     first, end = _step_range(span)
@@ -45,13 +52,20 @@ def command(
 
     trace = Trace(path)
     program, total = Program.of(trace), trace.summary.steps
+    if thread is not None and thread >= trace.summary.threads:
+        raise BadInput(f"{path} has no thread {thread}: its last is {trace.summary.threads - 1}")
     within = program.select(functions) if functions else None
     if calls:
         listed = list_calls(trace, first, end, within, load_summaries(*map(Plugin.read, summaries)))
+        listed = [call for call in listed if thread in (None, call.thread)]
         lines: Iterable[str] = (call_json(program, call) if as_json else call_line(program, call) for call in listed)
     else:
-        chosen = steps(trace, first, end, within)
-        lines = (json_line(step) for step in chosen) if as_json else listing(trace, program, chosen)
+        chosen = steps(trace, first, end, within, thread)
+        lines = (
+            (json_line(step, trace.summary.threads > 1) for step in chosen)
+            if as_json
+            else listing(trace, program, chosen)
+        )
     shown = False
     for line in lines if as_json else map(printable, lines):
         print(line)
