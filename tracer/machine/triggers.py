@@ -47,7 +47,7 @@ def _is_changed(cpu: Record, watch: Record) -> bool:
     return watch.bits != before
 
 
-@compiled
+@inlined
 def _count_past_writes(cpu: Record, number: int, address: int) -> bool:
     """Those of the last step that show only once it has run."""
     watch, thread, due = cpu.interventions[number].watch, cpu.thread, False
@@ -139,7 +139,10 @@ def count_outside_write(cpu_address: int, address: int, size: int) -> None:
     cpu = cpu_at(cpu_address)
     for number in range(cpu.intervention_count):
         watch = cpu.interventions[number].watch
+        if watch.on != ON_WRITE:
+            continue
+        running(cpu, watch)  # it may have yet to take a step
         watch.low, watch.high = watch.size, 0
-        stores = watch.on == ON_WRITE and overlap(cpu, watch, widened(MEMORY), address, size)
+        stores = overlap(cpu, watch, widened(MEMORY), address, size)
         if stores and (not watch.field or _is_changed(cpu, watch)):
             _count_access(cpu, number, cpu.thread.steps, cpu.thread.pc, False)

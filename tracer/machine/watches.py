@@ -129,7 +129,7 @@ def _overlaps(cpu: Record, watch: Record, slot: int, level: int, place: int, sta
     return True
 
 
-@compiled
+@inlined
 def _overlaps_in(cpu: Record, watch: Record, slot: int, place: int, start: int, size: int) -> bool:
     seen = in_slot(cpu, watch, slot)
     if _overlaps(cpu, watch, slot, widened(0), place, start, size):
@@ -142,21 +142,21 @@ def _overlaps_in(cpu: Record, watch: Record, slot: int, place: int, start: int, 
 @compiled
 def overlap(cpu: Record, watch: Record, place: int, start: int, size: int) -> bool:
     """Widens `watch.low` to `watch.high` by the variable's bytes among these."""
-    running(cpu, watch)
     own = running_slot(cpu, watch)
     found = _overlaps_in(cpu, watch, own, place, start, size)
-    for slot in range(watch.slots if place == MEMORY else 0):
+    for slot in range(watch.slots if place == MEMORY and watch.slots > 1 else 0):
         found = found or (slot != own and _overlaps_in(cpu, watch, slot, place, start, size))
     return found
 
 
 @compiled
 def is_accessed(cpu: Record, watch: Record, entry: int, place: int, writes: bool) -> bool:
-    """Whether an instruction reads, or writes, the variable in memory or in a register."""
+    """Whether an instruction reads, or writes, the variable in memory or in a register. Call `follow` first."""
     instruction, found = cpu.entries[entry], False
-    seen = running(cpu, watch)
+    seen = in_slot(cpu, watch, running_slot(cpu, watch))
     watch.low, watch.high = watch.size, 0
-    name(cpu, watch, watch.touched, running_slot(cpu, watch), 0)
+    if watch.field:
+        name(cpu, watch, watch.touched, running_slot(cpu, watch), 0)
     if seen.place != place and not (place == MEMORY and (seen.outers or watch.slots > 1)):
         return False
     for index in range(instruction.first_lane, instruction.first_lane + instruction.lanes):
