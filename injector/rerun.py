@@ -68,7 +68,7 @@ class _Rig:
             self.snapshots.add_checkpoint()
         golden.check_replay(machine)
         machine.end_recording()
-        self.snapshots.store.kept_frames = machine.cpu.frame_count
+        self.snapshots.keep_frames()
         self._most_instructions = _instruction_count(machine) + _SPARE_INSTRUCTIONS
 
     @property

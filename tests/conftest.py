@@ -6,14 +6,15 @@ import pytest
 from benchmarks.workloads import workload
 from injector.golden import Golden
 from tracer.binary.program import Program
+from tracer.garbage import collect_seldom
 from tracer.record import record
-from tracer_cli.main import ALLOCATIONS_BETWEEN_COLLECTIONS, run
+from tracer_cli.main import run
 
 
 def pytest_collection_finish():
     """As the command does. Numba leaves millions of objects, and each full collection would walk them all."""
     gc.freeze()
-    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    collect_seldom()
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The wording of `tracer diff`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from propagate.campaign_graph import UNNAMED
 from propagate.diff import Diff
@@ -12,15 +13,14 @@ from tracer.binary.variables import Part
 from tracer.isa import isa_named
 from tracer.process import End
 from tracer.trace.file import Trace
-from tracer_cli.terminal import counted
+from tracer_cli.terminal import counted, some
 
 _PARTINGS, _LINKS, _OTHERS, _SOURCES, _CONTEXT_BYTES = 3, 14, 8, 3, 24
 _NO_DIFFERENCE = "No difference: the runs execute the same instructions on the same values."
 _NO_THREAD_DIFFERS = "No difference, other than perhaps in the order of the threads and in how they waited."
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_OTHERS]) + f" and {len(names) - _OTHERS:,} more" * (len(names) > _OTHERS)
+_some = partial(some, most=_OTHERS)
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

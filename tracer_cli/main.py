@@ -11,6 +11,7 @@ import click
 from click.shell_completion import shell_complete
 
 from tracer.errors import BadInput, Failure
+from tracer.garbage import collect_seldom
 from tracer_cli.terminal import examples, say, silence
 
 # Each is a module of `tracer_cli.commands` with a `command`, which imports what is slow only when it runs.
@@ -33,7 +34,6 @@ COMMANDS = [
     "races",
 ]
 BAD_INPUT, FAILURE, INTERRUPTED = 2, 3, 130
-ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 _COMPLETE = "_TRACER_COMPLETE"  # how a shell asks click for its script, or for completions
 
 
@@ -91,7 +91,7 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     # Start-up is most of a short command. Threads for linear algebra, and collecting among imports, only add to it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(write_through=False)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed

@@ -85,7 +85,7 @@ class Bench:
             self._snapshots.add_checkpoint()
             add_mark(machine.address, landmarks[address], machine.cpu.landmark_hits[landmarks[address]] + 1, number)
         golden.check_replay(machine)
-        self._snapshots.store.kept_frames = machine.cpu.frame_count
+        self._snapshots.keep_frames()
         if shortcuts:
             self._uses = Uses(golden, [0, *(checkpoint.step for checkpoint in checkpoints)])
             self.loop.uses = self._uses.address

@@ -18,12 +18,12 @@ from injector.bench.bench import Batch, Bench, Ends
 from injector.criteria import Criteria
 from injector.golden import Golden
 from tracer.errors import BadInput, Failure
+from tracer.garbage import collect_seldom
 from tracer.plugins import Plugin
 from tracer.trace.file import Trace
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _CONNECT_SECONDS = 10
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 _here = threading.local()
 Work = TypeVar("Work")
 Done = TypeVar("Done")
@@ -66,7 +66,7 @@ def _become_worker(run: Callable[[Any], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()  # collecting would copy every inherited page
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    collect_seldom()
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
 

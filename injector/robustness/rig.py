@@ -116,7 +116,7 @@ class Rig:
         """It keeps a snapshot, from which `run` starts."""
         machine, plan = self.machine, self._plan
         self._snapshots = Snapshots(machine, 0)
-        self._snapshots.store.kept_frames = machine.cpu.frame_count
+        self._snapshots.keep_frames()
         try:
             self.caller.finish(
                 f"the valid call of {self.prototype.name}", max(self.subject.steps, plan.hang_steps or 0)

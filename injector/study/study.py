@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from injector.campaign.campaign import Progress, run_experiments
 from injector.campaign.experiment import Experiment
 from injector.campaign.plan import Plan
 from injector.criteria import Criteria
+from injector.results.file import Results
 from injector.results.tables import Table
 from injector.study.comparison import comparison_tables, sdc_table, set_name
 from injector.study.conventions import Convention, conventions
@@ -53,6 +55,46 @@ def _names(goldens: Sequence[Trace], sets: Sequence[str]) -> list[str]:
     return program_names(commands)
 
 
+def _experiments(golden: Trace, name: str, plan: Callable[..., Plan]) -> list[Experiment]:
+    return [Experiment(golden, plan(name=f"{name} {model}", model=model)) for model in _MODELS]
+
+
+def _make_folder(folder: PathName) -> None:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise BadInput(f"cannot make the folder {folder}: {error.strerror}") from None
+
+
+def _compared(sets: Sequence[str], opened: Sequence[Results]) -> list[Table]:
+    pairs = list(zip(sets, opened, strict=True))
+    return comparison_tables({name: Evidence([one.experiments for its, one in pairs if its == name]) for name in sets})
+
+
+def _analysed(
+    encodings: Sequence[Experiment], opened: Sequence[Results], names: Sequence[str], defences: bool, jobs: int | None,
+    announce: Callable[[str], None],
+) -> tuple[list[Table], int]:  # fmt: skip
+    """The tables for one instruction set, and how many more trials they took."""
+    evidence, first = Evidence([results.experiments for results in opened]), encodings[0]
+    baselines = [(one.golden, results.experiments[0]) for one, results in zip(encodings, opened, strict=True)]
+    announce("Following calls and returns")
+    each = (conventions(stored, golden.trace, golden.simulator, jobs) for golden, stored in baselines)
+    found = sum(each, Counter[Convention]())
+    tables, programs, tried = [*stored_tables(evidence), conventions_table(found)], [], []
+    if defences:
+        programs = [Variants(golden, stored, first.plan.criteria, jobs) for golden, stored in baselines]
+        tried = published_defences(programs, announce)
+        announce("Searching for swaps")
+        held_out, search_tables = searched(programs, names)
+        tables += [defences_table(programs, tried + held_out), *search_tables]
+    if first.golden.isa.anatomy.is_published:
+        tables.append(published_table(evidence, found, programs, tried))
+    else:
+        tables.append(sdc_table({set_name(first.golden.trace): evidence}))
+    return tables, sum(variants.trials for variants in programs)
+
+
 def run_study(
     goldens: Sequence[Trace],
     folder: PathName,
@@ -74,27 +116,9 @@ def run_study(
     sets = list(map(set_name, goldens))
     names = _names(goldens, sets)
     paths = [Path(folder, f"{name}.db") for name in names]
-    planned = [
-        [
-            Experiment(
-                golden,
-                Plan(
-                    name=f"{name} {model}",
-                    model=model,
-                    sample=sample,
-                    seed=seed,
-                    criteria=criteria,
-                    simulator=simulator,
-                ),
-            )
-            for model in _MODELS
-        ]
-        for name, golden in zip(names, goldens, strict=True)
-    ]
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise BadInput(f"cannot make the folder {folder}: {error.strerror}") from None
+    plan = partial(Plan, sample=sample, seed=seed, criteria=criteria, simulator=simulator)
+    planned = [_experiments(golden, name, plan) for golden, name in zip(goldens, names, strict=True)]
+    _make_folder(folder)
     with ExitStack() as stack:
         opened = [
             stack.enter_context(closing(run_experiments(experiments, path, jobs=jobs, progress=progress)))
@@ -104,24 +128,6 @@ def run_study(
             raise BadInput(f"{stopped.path} was stopped before its end: the same command resumes it")
         encoding, dest = (sum(results.experiments[n].trial_count for results in opened) for n in range(len(_MODELS)))
         if len(set(sets)) > 1:
-            pairs = list(zip(sets, opened, strict=True))
-            by_set = {name: Evidence([one.experiments for its, one in pairs if its == name]) for name in sets}
-            return Study(comparison_tables(by_set), paths, encoding, dest, 0)
-        evidence = Evidence([results.experiments for results in opened])
-        baselines = list(zip((results.experiments[0] for results in opened), goldens, strict=True))
-        announce("Following calls and returns")
-        found = sum((conventions(*one, simulator, jobs) for one in baselines), Counter[Convention]())
-        tables = [*stored_tables(evidence), conventions_table(found)]
-        programs, tried = [], []
-        if defences:
-            programs = [
-                Variants(encoding.golden, stored, criteria, jobs)
-                for (encoding, _), (stored, _) in zip(planned, baselines, strict=True)
-            ]
-            tried = published_defences(programs, announce)
-            announce("Searching for swaps")
-            held_out, search_tables = searched(programs, names)
-            tables += [defences_table(programs, tried + held_out), *search_tables]
-        is_x86 = sets[0] in ("ia32", "x86-64")  # the published study's fields and registers are its own
-        tables.append(published_table(evidence, found, programs, tried) if is_x86 else sdc_table({sets[0]: evidence}))
-        return Study(tables, paths, encoding, dest, sum(variants.trials for variants in programs))
+            return Study(_compared(sets, opened), paths, encoding, dest, 0)
+        tables, trials = _analysed([one for one, _ in planned], opened, names, defences, jobs, announce)
+        return Study(tables, paths, encoding, dest, trials)

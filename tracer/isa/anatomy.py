@@ -57,6 +57,7 @@ class Swapper(Protocol):
 
 class Anatomy(Protocol):
     pointer_words: tuple[int, ...]  # the general registers
+    is_published: bool  # the published study's fields and registers are its own
     defences: Mapping[str, Sequence[str]]  # published re-encodings by name, as swaps
 
     def fields(self, encoding: bytes) -> list[Field]:

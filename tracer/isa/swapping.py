@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tracer.errors import BadInput
-from tracer.isa.anatomy import Code
+from tracer.isa.anatomy import Code, Swapper
 
 
 class Families(NamedTuple):
@@ -61,3 +61,20 @@ class CodeSwapper:
         for code in self._families.whole_codes(plain):
             self._exchange(plain, code)
         return bytes(plain)
+
+
+class FamilyAnatomy:
+    """The part of `tracer.isa.anatomy.Anatomy` that follows from an instruction set's families."""
+
+    families: Families
+    is_published = False
+    defences: Mapping[str, Sequence[str]] = {}
+
+    def codes(self, encoding: bytes) -> list[Code]:
+        return self.families.codes(encoding)
+
+    def swap_text(self, family: str, first: int, second: int) -> str:
+        return self.families.swap_text(family, first, second)
+
+    def swapper(self, swaps: Sequence[str], /) -> Swapper:
+        return CodeSwapper(self.families, swaps)

@@ -207,8 +207,12 @@ class Snapshots:
         """The machine must have run on from the last one."""
         self._machine.states.remember()
         self.store.checkpoints[self.store.count].context = self._machine.emulators.new_context()
-        self.store.kept_frames = self._machine.cpu.frame_count
+        self.keep_frames()
         _add_checkpoint(self._machine.address, self.address)
+
+    def keep_frames(self) -> None:
+        """The pages that the run has touched so far keep their frames through restores, since most trials need them."""
+        self.store.kept_frames = self._machine.cpu.frame_count
 
     def restore(self, checkpoint: int) -> None:
         """Take the machine back, and drop its interventions. It must not be recording."""

@@ -1,7 +1,7 @@
 """A64's encodings, as the study sees them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 
 from tracer.isa.aarch64 import registers as reg
@@ -9,8 +9,8 @@ from tracer.isa.aarch64.decoding import SIZE, UNDEFINED, ZERO_OR_STACK, Instruct
 from tracer.isa.aarch64.formats import format_of
 from tracer.isa.aarch64.operands import steps_base
 from tracer.isa.aarch64.rewriting import CONDITIONS
-from tracer.isa.anatomy import Code, Field, Form, Group, Swapper
-from tracer.isa.swapping import CodeSwapper, Families
+from tracer.isa.anatomy import Code, Field, Form, Group
+from tracer.isa.swapping import Families, FamilyAnatomy
 
 _OPCODE = Field("opcode")
 FIELDS = {
@@ -112,11 +112,11 @@ _FAMILIES = Families(
 )
 
 
-class Aarch64Anatomy:
+class Aarch64Anatomy(FamilyAnatomy):
     """See `tracer.isa.anatomy.Anatomy`."""
 
     pointer_words = tuple(range(reg.X0, reg.SP + 1))
-    defences: Mapping[str, Sequence[str]] = {}  # the published ones are all for x86
+    families = _FAMILIES
 
     def fields(self, encoding: bytes) -> list[Field]:
         instruction = decode(encoding)
@@ -132,12 +132,3 @@ class Aarch64Anatomy:
 
     def invalidity(self, code: bytes) -> str:
         return decode(code[:SIZE]).invalidity or UNDEFINED
-
-    def codes(self, encoding: bytes) -> list[Code]:
-        return _FAMILIES.codes(encoding)
-
-    def swap_text(self, family: str, first: int, second: int) -> str:
-        return _FAMILIES.swap_text(family, first, second)
-
-    def swapper(self, swaps: Sequence[str], /) -> Swapper:
-        return CodeSwapper(_FAMILIES, swaps)

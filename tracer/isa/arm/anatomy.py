@@ -1,15 +1,15 @@
 """The encodings of ARM and Thumb, as the study sees them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
-from tracer.isa.anatomy import Code, Field, Form, Group, Swapper
+from tracer.isa.anatomy import Code, Field, Form, Group
 from tracer.isa.arm.decoding import CONDITIONS, decode, size_of
 from tracer.isa.arm.instruction import Instruction, Verdict
 from tracer.isa.arm.profiles import Profile
 from tracer.isa.arm.registers import NAMES, PC, R0, SP
 from tracer.isa.modes import ALWAYS, THUMB
-from tracer.isa.swapping import CodeSwapper, Families
+from tracer.isa.swapping import Families, FamilyAnatomy
 from tracer.trace.tables import CALL, NEXT, RETURN, SYSTEM_CALL
 
 _OPCODE = Field("opcode")
@@ -104,15 +104,14 @@ def _epilogue(one: Instruction) -> str:
     return "leave" if source in _FRAME_POINTERS else "add" if (one.mnemonic, source) == ("add", SP) else ""
 
 
-class ArmAnatomy:
+class ArmAnatomy(FamilyAnatomy):
     """See `tracer.isa.anatomy.Anatomy`."""
 
     pointer_words = tuple(range(R0, R0 + PC))
-    defences: Mapping[str, Sequence[str]] = {}  # the published ones are all for x86
 
     def __init__(self, profile: Profile, mode: int) -> None:
         self._profile, self._mode = profile, mode
-        self._families = Families(_walk_thumb if mode & THUMB else _walk_arm, _NAMES, _EXAMPLES)
+        self.families = Families(_walk_thumb if mode & THUMB else _walk_arm, _NAMES, _EXAMPLES)
 
     def fields(self, encoding: bytes) -> list[Field]:
         one = decode(encoding, self._mode, self._profile)
@@ -143,12 +142,3 @@ class ArmAnatomy:
     def invalidity(self, code: bytes) -> str:
         size = size_of(code, self._mode)
         return decode(code[:size].ljust(size, b"\0"), self._mode, self._profile).reason or "undefined opcode"
-
-    def codes(self, encoding: bytes) -> list[Code]:
-        return self._families.codes(encoding)
-
-    def swap_text(self, family: str, first: int, second: int) -> str:
-        return self._families.swap_text(family, first, second)
-
-    def swapper(self, swaps: Sequence[str], /) -> Swapper:
-        return CodeSwapper(self._families, swaps)

@@ -1,16 +1,15 @@
 """RISC-V's encodings, as the study sees them."""
 
 import re
-from collections.abc import Mapping, Sequence
 from functools import cache
 
-from tracer.isa.anatomy import Code, Field, Form, Group, Swapper
+from tracer.isa.anatomy import Field, Form, Group
 from tracer.isa.riscv64 import registers as reg
 from tracer.isa.riscv64.decoding import Format, Instruction, Span, decode, format_of, siblings, size_of
 from tracer.isa.riscv64.operands import is_hint
 from tracer.isa.riscv64.screen import flow_of
 from tracer.isa.riscv64.swaps import FAMILIES
-from tracer.isa.swapping import CodeSwapper
+from tracer.isa.swapping import FamilyAnatomy
 from tracer.trace.tables import CALL, NEXT, RETURN
 
 _TRANSFERS = re.compile(r"l[bhwd]u?|s[bhwd]|f[ls][wd]|lui|auipc|fmv.*|(lr|sc|amoswap)\..")
@@ -79,11 +78,11 @@ def _epilogue(instruction: Instruction) -> str:
     return "add" if instruction.rs1 == reg.SP and instruction.imm >= 0 else ""
 
 
-class RiscvAnatomy:
+class RiscvAnatomy(FamilyAnatomy):
     """See `tracer.isa.anatomy.Anatomy`."""
 
     pointer_words: tuple[int, ...] = tuple(range(reg.RA, reg.F0))
-    defences: Mapping[str, Sequence[str]] = {}
+    families = FAMILIES
 
     def fields(self, encoding: bytes) -> list[Field]:
         form = format_of(encoding)
@@ -106,12 +105,3 @@ class RiscvAnatomy:
         if encoding[0] & _LONGER == _LONGER:
             return "reserved length"
         return "undefined function" if siblings(encoding) else "undefined opcode"
-
-    def codes(self, encoding: bytes) -> list[Code]:
-        return FAMILIES.codes(encoding)
-
-    def swap_text(self, family: str, first: int, second: int) -> str:
-        return FAMILIES.swap_text(family, first, second)
-
-    def swapper(self, texts: Sequence[str], /) -> Swapper:
-        return CodeSwapper(FAMILIES, texts)

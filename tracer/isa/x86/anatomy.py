@@ -13,6 +13,7 @@ _ODD_CONDITIONS = [code for code in range(16) if code.bit_count() % 2]
 class X86Anatomy:
     """See `tracer.isa.anatomy.Anatomy`."""
 
+    is_published = True
     defences: Mapping[str, Sequence[str]] = {
         "MOV beside RET": ["0x09:0xc3"],
         "data registers beside pointers": ["ebp:ecx", "edx:esi"],
