@@ -13,7 +13,7 @@ PACKAGES := patch gcc g++ libc6-dev gcc-i686-linux-gnu g++-i686-linux-gnu libc6-
 STUDIED := replace schedule schedule2 tokens qsort
 STUDY_CC ?= i686-linux-gnu-gcc -O0 -static -fno-pie -no-pie
 
-.PHONY: demo study comparison test compiled-machine compiled-diff lint tools clean
+.PHONY: demo picture study comparison test compiled-machine compiled-diff lint tools clean
 
 demo: $(VENV)/installed
 	@mkdir -p build/demo
@@ -22,6 +22,13 @@ demo: $(VENV)/installed
 	$(VENV)/bin/tracer record -o build/demo/golden --stdin examples/thermostat/readings.txt -- build/demo/thermostat
 	$(VENV)/bin/tracer inject build/demo/golden -o build/demo/faulty var:name=sensor,on=write,hit=8,bit=7
 	$(VENV)/bin/tracer diff build/demo/golden build/demo/faulty --dot build/demo/graph.dot
+
+picture: $(VENV)/installed tools
+	@rm -rf build/picture && mkdir -p build/picture
+	gcc -g examples/thermostat/thermostat.c -o build/picture/thermostat
+	$(BIN)/tracer record -o build/picture/golden --stdin examples/thermostat/readings.txt -- build/picture/thermostat
+	$(BIN)/tracer campaign build/picture/golden -o build/picture/runs.db --model var --target sensor
+	$(BIN)/tracer graph build/picture/runs.db --svg docs/thermostat.svg
 
 study: $(VENV)/installed tools
 	@rm -rf build/study && mkdir -p build/study

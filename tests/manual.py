@@ -76,9 +76,9 @@ def _words(text):
 
 def shows(shown, printed):
     """Whether the page's text is the output, but for its gaps, spacing and unstable numbers."""
-    return bool(
-        re.fullmatch(".*".join(re.escape(part.strip()) for part in _words(shown).split("...")), _words(printed))
-    )
+    *parts, last = (re.escape(part.strip()) for part in _words(shown).split("..."))
+    pattern = "".join(f"(?>.*?{part})" if number else part for number, part in enumerate(parts))  # never backtracks
+    return bool(re.fullmatch(f"{pattern}.*{last}" if parts else last, _words(printed)))
 
 
 def _stream():

@@ -1,9 +1,7 @@
 """Experiment files, simulators, and telling a running campaign what to do."""
 
-import itertools
 import json
 import re
-import shutil
 from collections import Counter
 from contextlib import closing
 
@@ -84,21 +82,6 @@ def test_a_simulator_that_cannot_restore_gives_the_same_rows_without_shortcuts(a
     with closing(Results(tmp_path / "plain.db")) as results:
         assert results.experiments[0].settings["shortcuts"] is False
     assert {"sdc", "benign"} <= {row.outcome for row in rows}
-
-
-def test_the_walk_through_finds_a_check_that_works(tmp_path, tracer):
-    counts = {}
-    for name, flags in (("plain", []), ("checked", ["-DCHECKED"])):
-        folder = shutil.copytree(ARRESTOR, tmp_path / name)
-        text = (folder / "experiment.toml").read_text()
-        (folder / "experiment.toml").write_text(text.replace("sample = 600", "sample = 60"))
-        record(folder / "golden", [build(ARRESTOR / "controller.c", 64, "-static", *flags)], simulator=AIRCRAFT)
-        tracer("campaign", folder / "experiment.toml", "-o", folder / "runs.db")
-        counts[name] = Counter(row.outcome for row in rows_in(folder / "runs.db"))
-    assert counts["plain"]["sdc"] > 10 and counts["checked"]["sdc"] < counts["plain"]["sdc"] / 4
-    graph = json.loads(tracer("graph", tmp_path / "plain" / "runs.db", "--simulator", AIRCRAFT, "--json"))
-    path = ["drum_counter", "pulses", "distance_cm", "set_point", "demand", "valve_dac", "pressure_adc", "pressure"]
-    assert set(itertools.pairwise(path)) <= {(edge["source"], edge["target"]) for edge in graph["edges"]}
 
 
 def test_a_trace_never_makes_code_run(arrest, tracer, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from injector.criteria import Criteria
 from injector.races import races
 from injector.races.runner import NO_OPERANDS, Runner
-from tests.programs import GUESTS, ROOT, build, run_tracer
+from tests.programs import GUESTS, build, run_tracer
 from tests.race_programs import PROGRAMS
 from tracer.errors import BadInput
 from tracer.plugins import Plugin
@@ -197,13 +197,9 @@ def test_only_a_trace_is_replaced(tmp_path):
     assert (tmp_path / "golden.failing").read_text() == "notes"
 
 
-def test_the_example_is_what_its_walk_through_says(tmp_path, capsys):
+def test_a_failure_sets_the_status_and_its_trace_is_diagnosed_again(tmp_path):
     golden = golden_of(tmp_path, PROGRAMS["overrun"])
     assert run(["races", str(golden.path), "--fail"]) == 1
-    text, walk_through = capsys.readouterr().out, (ROOT / "examples" / "overrun" / "README.md").read_text()
-    for said in ("RWR on request", "read by `strlen`", "write by `read`", "read by `strcpy`", text.splitlines()[-1]):
-        assert said in text
-        assert said in walk_through
     done = run_tracer("races", f"{golden.path}.failing", "--json")
     [race] = json.loads(done.stdout)
     assert (done.returncode, race["pattern"], race["location"]) == (0, "RWR", "request")

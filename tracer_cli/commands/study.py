@@ -11,7 +11,7 @@ from tracer_cli.criteria import criteria_from, criteria_options, plugin_from, si
 from tracer_cli.terminal import examples, say
 
 
-@click.command("study", epilog=examples("tracer study golden -o study --sample 100 --no-defences"))
+@click.command("study", epilog=examples("tracer study golden -o study --sample 50 --no-defences"))
 @click.argument("goldens", nargs=-1, required=True, type=PATH, metavar="GOLDEN...")
 @click.option("-o", "--output", required=True, type=PATH, metavar="FOLDER", help="For the results and study.html.")
 @click.option("--sample", type=int, metavar="N", help="At most N faults of each model in a program. [200,000]")
