@@ -1,5 +1,6 @@
 """`tracer races`, against programs whose sources say what their bugs are."""
 
+import functools
 import json
 from itertools import islice
 
@@ -21,6 +22,18 @@ from tracer_cli.main import run
 
 ISAS = ["x86-64", "aarch64"]
 CAUSES = (GUESTS / "causes.c").read_text().splitlines()
+PLUGINS = """
+from propagate.summaries import Footprint
+
+class Plant:
+    tick = "print"
+    def step(self, variables): variables["rounds"] = 7
+    def save(self): return 0
+    def restore(self, state): pass
+
+def summaries():
+    return {"snprintf": lambda call: Footprint()}
+"""
 
 
 def line(comment):
@@ -36,6 +49,19 @@ def golden_of(folder, program, isa="x86-64", flags=("-static",), mended=False):
 def criteria_of(folder, program):
     (folder / "check.py").write_text(program.check)
     return Criteria(check=Plugin.read(f"{folder}/check.py:right") if program.output else None)
+
+
+@pytest.fixture(scope="module")
+def searched(tmp_path_factory):
+    """A program's golden run, and what is found from it. Tests share them."""
+
+    @functools.cache
+    def of(name, isa):
+        folder = tmp_path_factory.mktemp(name)
+        golden = golden_of(folder, PROGRAMS[name], isa)
+        return golden, races(golden, folder / "saved", criteria=criteria_of(folder, PROGRAMS[name]))
+
+    return of
 
 
 def causes(folder, *arguments, isa="x86-64", **options):
@@ -56,8 +82,9 @@ def assert_is_the_bug(found, program):
 
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
-def test_the_true_cause_is_the_one_that_is_reported(program, isa, tmp_path):
-    assert_is_the_bug(races(golden_of(tmp_path, program, isa), criteria=criteria_of(tmp_path, program)), program)
+def test_the_true_cause_is_the_one_that_is_reported(program, isa, searched):
+    _, found = searched(program.name, isa)
+    assert_is_the_bug(found, program)
 
 
 @pytest.mark.parametrize("isa", ISAS)
@@ -96,12 +123,62 @@ def test_other_builds(name, isa, flags, tmp_path):
         ("decoy", "RWR", "block", ["checked", "cleared", "followed"]),
         ("spinlock", "RWR", "tickets", ["tickets read", "tickets written", "tickets read"]),
         ("formatted", "order", "message", ["printed", "parsed"]),
+        ("strayed", "order", "main::number", ["number written", "number read"]),
+        ("unjoined", "RWW", "counter", ["sum read", "sum written", "sum written"]),
+        ("pool", "RWW", "sink", ["job read", "job written", "job written"]),
     ],
 )
 def test_harder_causes(part, pattern, location, comments, tmp_path):
     [race] = races(causes(tmp_path, part)).races
     assert (race.pattern, race.location) == (pattern, location)
     assert [access.source for access in race.accesses] == [*map(line, comments)]
+
+
+def patient(folder, part):
+    command = [build("patient.c", 64, "-pthread", "-static"), part]
+    return record(folder / "golden", command, scope=NO_OPERANDS)
+
+
+@pytest.mark.parametrize("part", ["watchdog", "alarm", "timeout", "sleeping holder", "tickets", "long path"])
+def test_a_correct_program_is_not_failed_for_its_timing(part, tmp_path):
+    assert races(patient(tmp_path, part), schedules=60).failure is None
+
+
+def test_a_limit_of_the_users_is_final(tmp_path):
+    found = races(patient(tmp_path, "long path"), criteria=Criteria(hang_steps=100_000))
+    assert (found.failure.ending.kind, found.failure.steps) == (End.STEP_LIMIT, 100_000)
+
+
+def test_a_failure_beyond_the_guessed_limit_is_diagnosed(tmp_path):
+    found = races(patient(tmp_path, "long path to a failure"))
+    assert (found.trace.summary.ending.kind, found.races[0].location) == (End.SIGNAL, "ready")
+
+
+def test_the_allocators_random_key_is_no_input(tmp_path):
+    found = races(patient(tmp_path, "gives up"))
+    assert found.diagnosis.origin.input != "getrandom"
+
+
+def test_a_run_too_long_to_diagnose_is_still_saved(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("injector.races.MOST_DIAGNOSED_STEPS", 1000)
+    assert run(["races", str(golden_of(tmp_path, PROGRAMS["sleepy_start"]).path), "--fail"]) == 1
+    text = capsys.readouterr().out
+    assert "could run for 20.000 ms" in text  # the whole sleep
+    assert "give the program a smaller input" in text
+    assert Trace(tmp_path / "golden.failing").summary.ending.kind == End.SIGNAL
+
+
+def test_a_simulator_and_summaries_take_part(tmp_path, capsys, monkeypatch):
+    """The simulator sets a value that makes the race harmless, and the summary hides the write by `snprintf`."""
+    (tmp_path / "mine.py").write_text(PLUGINS)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)  # for the progress bar
+    simulator = f"{tmp_path}/mine.py:Plant"
+    golden = causes(tmp_path, "formatted", simulator=Plugin.read(simulator))
+    assert run(["races", str(golden.path), "--simulator", simulator, "--schedules", "50", "--fail"]) == 0
+    assert run(["races", str(golden.path)]) == 2
+    golden = causes(tmp_path, "formatted")
+    assert run(["races", str(golden.path), "--summaries", f"{tmp_path}/mine.py:summaries", "--json", "--fail"]) == 1
+    assert capsys.readouterr().out.splitlines()[-1] == "[]"
 
 
 def test_a_block_that_free_unmaps(tmp_path):
@@ -113,28 +190,29 @@ def test_a_block_that_free_unmaps(tmp_path):
     ]
 
 
-def test_the_confirming_schedule_passes_and_the_saved_one_fails(tmp_path):
-    golden = golden_of(tmp_path, PROGRAMS["locked_stack"])
-    found = races(golden, tmp_path / "saved")
+def test_the_confirming_schedule_passes_and_the_saved_one_fails(searched, tmp_path):
+    golden, found = searched("locked_stack", "x86-64")
     command = golden.summary.launch.argv
     assert record(tmp_path / "again", command, schedule=found.races[0].passing).outputs == golden.outputs
-    again = record(tmp_path / "again", command, schedule=Trace(tmp_path / "saved").summary.launch.schedule)
+    saved = Trace(golden.path.with_name("saved"))
+    again = record(tmp_path / "again", command, schedule=saved.summary.launch.schedule)
     assert b"top >= 0" in again.outputs["stderr"]
     assert [access.holding for access in found.races[0].accesses] == [("lock",)] * 3
 
 
 @pytest.mark.parametrize("name", ["null_check", "two_locks", "word_count"])
-def test_a_trace_that_fails_is_diagnosed_as_it_is(name, tmp_path):
+def test_a_trace_that_fails_is_diagnosed_as_it_is(name, searched, tmp_path):
     program = PROGRAMS[name]
-    first = races(golden_of(tmp_path, program), criteria=criteria_of(tmp_path, program))
+    _, first = searched(name, "x86-64")
     again = races(first.trace, criteria=criteria_of(tmp_path, program))
     assert (again.search, again.trace) == (None, first.trace)
     assert_is_the_bug(again, program)
 
 
 @pytest.mark.parametrize("name", ["half_path", "listener"])
-def test_switches_inside_a_call_or_a_line_give_the_same_cause(name, tmp_path):
-    runner = Runner(golden_of(tmp_path, PROGRAMS[name]))
+def test_switches_inside_a_call_or_a_line_give_the_same_cause(name, searched, tmp_path):
+    golden, _ = searched(name, "x86-64")
+    runner = Runner(golden)
     made = [event.step for event in kernel_events(runner.trace) if event.name == "clone"][-1]
     schedules = (Schedule(seed, 4 + seed % 9, (), made + 100) for seed in range(1, 2000))
     first, second = islice((schedule for schedule in schedules if runner.run(schedule).failed), 2)
@@ -143,11 +221,10 @@ def test_switches_inside_a_call_or_a_line_give_the_same_cause(name, tmp_path):
         assert (race.pattern, race.location) == (PROGRAMS[name].pattern, *PROGRAMS[name].locations)
 
 
-def test_a_failing_trace_may_lack_operands(tmp_path):
-    program = PROGRAMS["null_check"]
-    golden = golden_of(tmp_path, program)
-    bare = Runner(golden).save(races(golden).failure.schedule, tmp_path / "bare", NO_OPERANDS)
-    assert_is_the_bug(races(bare), program)
+def test_a_failing_trace_may_lack_operands(searched, tmp_path):
+    golden, found = searched("null_check", "x86-64")
+    bare = Runner(golden).save(found.failure.schedule, tmp_path / "bare", NO_OPERANDS)
+    assert_is_the_bug(races(bare), PROGRAMS["null_check"])
 
 
 def test_a_simpler_run_stands_in_for_one_with_many_races(tmp_path):

@@ -58,7 +58,7 @@ _NAMES = {
         arch_prctl clone execve exit exit_group get_tls set_robust_list set_thread_area set_tid_address set_tls
         clock_nanosleep clock_nanosleep_time64 futex futex_time64 nanosleep pause sched_yield timer_create timer_delete
         illegal kill rt_sigqueueinfo rt_sigreturn rt_sigsuspend rt_sigtimedwait rt_sigtimedwait_time64 sigreturn tgkill
-        tkill
+        rt_tgsigqueueinfo tkill
         SYS_CLOSE SYS_EXIT SYS_EXIT_EXTENDED SYS_OPEN SYS_SYSTEM
     """,
 }

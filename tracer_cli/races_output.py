@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from injector.races import Findings
+from injector.races import MOST_DIAGNOSED_STEPS, Findings
 from injector.races.search import Search
 from propagate.outcome import Outcome
 from propagate.races.candidates import Action, Pattern
@@ -50,11 +50,13 @@ def run_lines(found: Findings, given: Trace) -> list[str]:
     if not found.search:
         return [f"{given.path} fails: {how}"]
     count = len(schedule.switches)
+    held = f"It holds up threads that could run for {found.failure.held / 1e6:,.3f} ms, while another sleeps."
     simpler = f"No one change of order mends {given.path}, so a simpler run that fails alike stands in for it."
     return [
         *[simpler] * found.stands_in,
         f"Schedule {found.search.tried:,} fails: {how}",
         f"Its trace is {found.trace.path}, with {count:,} forced switch{'es' * (count != 1)}.",
+        *[held] * bool(found.failure.held),
     ]
 
 
@@ -100,6 +102,9 @@ def _link_row(link: Link) -> list[str]:
 
 
 def origin_lines(found: Findings) -> list[str]:
+    if found.failure and not found.diagnosis:
+        steps = f"{found.failure.steps:,} steps, and at most {MOST_DIAGNOSED_STEPS:,} can be diagnosed"
+        return ["", f"The run has {steps}: give the program a smaller input."]
     if not (found.diagnosis and (origin := found.diagnosis.origin)):
         return []
     _, _, candidates, tried = found.diagnosis

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from injector.criteria import Criteria
 from injector.races.diagnosis import Diagnosis, diagnose
-from injector.races.runner import Attempt, Runner
+from injector.races.runner import NO_OPERANDS, Attempt, Runner
 from injector.races.search import USUAL_SWITCHES, Search, search
 from injector.races.shrinking import shrink
 from propagate.outcome import Difference, Outcome, first_difference
@@ -20,13 +20,14 @@ from tracer.trace.file import Trace, refuse_replacing
 from tracer.trace.summary import Scope
 
 FAILING_SUFFIX = ".failing"
+MOST_DIAGNOSED_STEPS = 40_000_000  # each takes about 110 bytes of memory
 
 
 class Findings(NamedTuple):
     search: Search | None  # None if the trace itself is diagnosed
     failure: Attempt | None  # None if no schedule that was tried fails, which proves nothing
     trace: Trace | None  # of that failure
-    diagnosis: Diagnosis | None
+    diagnosis: Diagnosis | None  # None too if that run is too long
     stands_in: bool = False  # the trace itself fails, but no one change mends it, so a simpler failure is diagnosed
 
     @property
@@ -65,8 +66,10 @@ def races(
     with TemporaryDirectory(prefix="tracer-") as folder:
 
         def diagnosed(searched: Search | None, attempt: Attempt, failing: Trace) -> Findings:
+            if attempt.steps > MOST_DIAGNOSED_STEPS:
+                return Findings(searched, attempt, failing, None)
             is_whole = failing.summary.scope == Scope()
-            whole = failing if is_whole else runner.save(attempt.schedule, Path(folder, "whole"))
+            whole = failing if is_whole else runner.draft(attempt.schedule, Path(folder, "whole"))
             diagnosis = diagnose(runner, whole, _wrong_output(runner, attempt, failing), known, Path(folder))
             return Findings(searched, attempt, failing, diagnosis)
 
@@ -80,4 +83,7 @@ def races(
         attempt = shrink(runner, searched.failure)
         if given and not attempt.schedule.switches:
             return given
-        return diagnosed(searched, attempt, runner.save(attempt.schedule, output))._replace(stands_in=bool(given))
+        failing = runner.save(
+            attempt.schedule, output, NO_OPERANDS if attempt.steps > MOST_DIAGNOSED_STEPS else Scope()
+        )
+        return diagnosed(searched, attempt, failing)._replace(stands_in=bool(given))

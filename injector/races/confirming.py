@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from injector.races.runner import Runner
-from injector.races.steering import Hold, Replay, holding, with_switch
+from injector.races.runner import Runner, with_switch
+from injector.races.steering import Hold, Replay, holding
 from propagate.outcome import Outcome
 from propagate.races.candidates import Action, Candidate, Pattern, Reversal
+from tracer.process import End
 from tracer.schedule import Schedule, Switch
 
 
@@ -54,11 +55,12 @@ def _reversed(runner: Runner, reversal: Reversal) -> tuple[Schedule, int] | None
 def confirm(runner: Runner, candidate: Candidate) -> Confirmed | None:
     """The held thread goes on as soon as it may, or else when the other stops: that may have an update to finish."""
     for reversal in candidate.reversals:
+        is_patient = reversal.first.run.history.trace.summary.ending.kind != End.STEP_LIMIT  # or most would spin again
         if found := _reversed(runner, reversal):
             loose, done = found
             for schedule in (with_switch(loose, Switch(done, reversal.first.thread)), loose):
-                if runner.run(schedule).verdict.outcome == Outcome.BENIGN:
-                    return Confirmed(candidate, reversal, schedule, schedule is not loose)
+                if (attempt := runner.run(schedule, is_patient)).verdict.outcome == Outcome.BENIGN:
+                    return Confirmed(candidate, reversal, attempt.schedule, schedule is not loose)
     return None
 
 

@@ -39,7 +39,7 @@ def _sequel(runner: Runner, run: Analysis, scratch: Path) -> Sequel | None:
     *_, replay = holding(runner, history, Hold(history.thread_at(last), step))
     if replay.end <= step:
         return None
-    return Sequel(Analysis(runner.save(replay.schedule, scratch / "sequel"), run), step)
+    return Sequel(Analysis(runner.draft(replay.schedule, scratch / "sequel"), run), step)
 
 
 def _candidates(
@@ -65,7 +65,7 @@ def _is_bare_order(candidate: Candidate) -> bool:
 
 
 def _confirmed(runner: Runner, candidates: list[Candidate]) -> dict[object, Confirmed]:
-    """By their code. Those that only decided a branch are many, and are tried only while no better is known."""
+    """By their code. Those that only decided a branch or an address are many, and are tried only as a last resort."""
     confirmed: dict[object, Confirmed] = {}
     for candidate in candidates:
         is_explained = not all(_is_bare_order(found.candidate) for found in confirmed.values())
@@ -75,16 +75,22 @@ def _confirmed(runner: Runner, candidates: list[Candidate]) -> dict[object, Conf
     return confirmed
 
 
+def _steps(candidate: Candidate) -> tuple[tuple[Analysis, int], ...]:
+    return tuple((one.run, one.step) for one in candidate.moments)
+
+
 def _ranked(confirmed: list[Confirmed]) -> list[Confirmed]:
     """A split region says more than the orders in it. A change that did little else is better evidence, and speaks
-    for any pattern that has both its accesses.
+    for any pattern that has both its accesses. A lost update says more than the later read that misses it.
     """
     sharp = [{(one.run, one.step) for one in found.reversal} for found in confirmed if found.is_sharp]
+    lost = {_steps(found.candidate)[1:] for found in confirmed if found.candidate.pattern is Pattern.RWW}
 
-    def rank(found: Confirmed) -> tuple[bool, bool, bool, tuple[int, int]]:
-        steps = {(one.run, one.step) for one in found.candidate.moments}
-        is_sharp = found.is_sharp or any(pair <= steps for pair in sharp)
-        return _is_bare_order(found.candidate), found.candidate.is_in_one_call, not is_sharp, found.candidate.rank
+    def rank(found: Confirmed) -> tuple[bool, bool, bool, bool, tuple[int, int]]:
+        candidate, steps = found.candidate, _steps(found.candidate)
+        is_sharp = found.is_sharp or any(pair <= set(steps) for pair in sharp)
+        is_effect = candidate.pattern is Pattern.WWR and steps[:2] in lost
+        return _is_bare_order(candidate), candidate.is_in_one_call, is_effect, not is_sharp, candidate.rank
 
     return sorted(confirmed, key=rank)
 

@@ -17,6 +17,7 @@ AFTER_WAIT, AT_ACCESS, IN_LIBRARY, ANYWHERE = 3, 4, 9, 12
 _STEPS_ANYWHERE = 8  # in each chunk
 _KEPT_VISITS = 64  # to a place, in each doubling
 _MOST_TARGETS = 8
+_THREADS_APART = 8  # later threads pass for earlier ones, which bounds the recordings
 BRANCH = np.dtype([("step", "i8"), ("thread", "i8"), ("cost", "i8")])
 
 
@@ -37,12 +38,15 @@ class _Visits:
 
 
 class Points:
-    """Operands are recorded, to learn what is shared, only for a run that reaches new code."""
+    """Operands are recorded, to learn what is shared, only for a run that reaches new code, or in which a thread
+    reaches own code that is new to it: one worker of a pool may have done all the jobs so far.
+    """
 
     def __init__(self, runner: Runner, generator: np.random.Generator) -> None:
         self._runner, self._generator = runner, generator
         self._own_code = Program.of(runner.trace).own_code()
         self._sharing = self._studied = np.empty(0, np.int64)  # addresses
+        self._studied_by: set[int] = set()  # own INSTRUCTIONs, each with a thread
         self._is_own = self._is_point = self._is_studied = np.empty(0, bool)  # for each INSTRUCTION
 
     def _mark(self) -> None:
@@ -72,9 +76,8 @@ class Points:
         kept = numbers % np.maximum((1 << doublings) // _KEPT_VISITS, 1) == 0
         return offsets[kept], (np.where(is_first, AT_ACCESS, IN_LIBRARY) + doublings)[kept]
 
-    def _in_chunk(self, chunk: PackedChunk, visits: _Visits) -> Array:
+    def _in_chunk(self, chunk: PackedChunk, threads: Array, visits: _Visits) -> Array:
         """BRANCH, with the thread that takes each step now."""
-        threads = threads_of(chunk)
         offsets, costs = self._preemptions(chunk, threads, visits)
         waits = chunk.switches["step"][~chunk.switches["preempted"]] - chunk.first_step
         later_waits = np.log2(visits.number(np.full(len(waits), -1), threads[waits])).astype(np.int64)
@@ -99,17 +102,22 @@ class Points:
         runner, visits, parts, new = self._runner, _Visits(), [np.empty(0, BRANCH)], [np.empty(0, np.int32)]
         last = schedule.switches[-1].step if schedule.switches else runner.first_step
         statuses: list[tuple[int, tuple[ThreadStatus, ...]]] = []
+        reached: set[int] = set()
         for chunk in runner.chunks(schedule, NO_OPERANDS, last, statuses):
             if len(runner.code.instructions) > len(self._is_own):
                 self._mark()
             new.append(np.unique(chunk.instructions[~self._is_studied[chunk.instructions]]))
-            parts.append(self._in_chunk(chunk, visits))
-        if len(entries := np.concatenate(new)):
+            threads, is_own = threads_of(chunk), self._is_own[chunk.instructions]
+            pairs = chunk.instructions[is_own] * _THREADS_APART + threads[is_own] % _THREADS_APART
+            reached.update(np.unique(pairs).tolist())
+            parts.append(self._in_chunk(chunk, threads, visits))
+        if len(entries := np.concatenate(new)) or not reached <= self._studied_by:
+            self._studied_by |= reached
             self._study(schedule, entries)
             return self.branches(schedule)
         points = np.concatenate(parts)
         points = points[points["step"] > last]
         stretches = np.split(points, np.searchsorted(points["step"], [step for step, _ in statuses[1:]]))
-        pairs = zip(stretches, statuses, strict=False)
-        branches = np.concatenate([points[:0], *(self._to_others(one, now) for one, (_, now) in pairs if len(one))])
+        spans = zip(stretches, statuses, strict=False)
+        branches = np.concatenate([points[:0], *(self._to_others(one, now) for one, (_, now) in spans if len(one))])
         return branches[np.lexsort([self._generator.random(len(branches)), branches["cost"]])]

@@ -15,9 +15,9 @@ from tracer.machine.machine import Machine
 from tracer.machine.snapshots import Snapshots
 from tracer.machine.state import NEVER
 from tracer.plugins import Plugin, require_same
-from tracer.process import End, Ending, ThreadStatus
+from tracer.process import SLEEPING, End, Ending, ThreadStatus
 from tracer.record import ALL_STEPS, RECORDING_LIMITS, Capture
-from tracer.schedule import Schedule
+from tracer.schedule import Schedule, Switch
 from tracer.simulator import can_restore
 from tracer.steps import kernel_events
 from tracer.trace.decode import PackedChunk
@@ -30,6 +30,8 @@ _START, _BEFORE_THREADS = range(2)  # checkpoints
 _MOST_KNOWN_CALLS = 1 << 13
 _LEAST_WHOLE_TURNS = 20_000  # steps
 _LEAST_AFTER_FAILURE = 10_000_000  # steps: a run that fails does not say how long a whole one is
+_PATIENCE, _STEPS_TO_WAKE = 50_000_000, 100_000  # steps, for a run that seems to hang
+_PATIENCE_FOR_CHANGES = 40_000  # of thread or of kernel state, which are slow, and all that a polling loop makes
 _OUT_OF_STEPS = Ending(End.STEP_LIMIT)
 
 
@@ -38,6 +40,7 @@ class Attempt(NamedTuple):
     ending: Ending
     steps: int
     verdict: Verdict
+    held: int = 0  # nanoseconds for which it held up threads that could run, to end a sleep early
 
     @property
     def failed(self) -> bool:
@@ -58,11 +61,16 @@ class Recorded(NamedTuple):
         return np.concatenate([NO_SWITCHES, *(chunk.switches for chunk in self.chunks)])
 
 
-def _usual_hang_steps(summary: Summary, whole_turns_until: int) -> int:
+def with_switch(schedule: Schedule, switch: Switch) -> Schedule:
+    """In place of any from its step on."""
+    return schedule._replace(switches=(*(one for one in schedule.switches if one.step < switch.step), switch))
+
+
+def _usual_hang_steps(summary: Summary, first_step: int, whole_turns_until: int) -> int:
     if summary.ending.kind == End.STEP_LIMIT:
         return summary.steps
     least = 0 if summary.ending.kind == End.EXIT else _LEAST_AFTER_FAILURE
-    return whole_turns_until + max(default_hang_steps(summary.steps), least)
+    return whole_turns_until + max(default_hang_steps(summary.steps - first_step), least)
 
 
 class Runner:
@@ -87,7 +95,9 @@ class Runner:
         # With turns that never end by themselves, only named switches preempt. Spin loops need them to end at last.
         until = self.first_step + max(2 * (summary.steps - self.first_step), _LEAST_WHOLE_TURNS)
         self.plain = Schedule(0, summary.launch.schedule.quantum, (), until)
-        self.hang_steps = min(criteria.hang_steps or _usual_hang_steps(summary, until), NEVER - 1)
+        self.hang_steps = min(criteria.hang_steps or _usual_hang_steps(summary, self.first_step, until), NEVER - 1)
+        is_guess = not criteria.hang_steps and summary.ending != _OUT_OF_STEPS
+        self._patience = max(_PATIENCE, default_hang_steps(summary.steps)) if is_guess else 0
         self._start_machine()
         self.recorded = self._replay()  # the trace's own run
 
@@ -133,12 +143,35 @@ class Runner:
             is_wrong = ending.kind != End.EXIT or ending == summary.ending
             right = Ending(End.EXIT, -1) if is_wrong else ending
         verdict = judge(right, ending, lambda: self._wrong_output(machine))
-        return Attempt(schedule, ending, machine.thread.steps, verdict)
+        return Attempt(schedule, ending, machine.thread.steps, verdict, machine.kernel_state.state.time.held)
 
-    def run(self, schedule: Schedule) -> Attempt:
+    def _waited_out(self, schedule: Schedule) -> Attempt | None:
+        """Go on past the limit, which is only a guess. A run may take a longer path than the recorded one, or its
+        threads may spin: for whole turns, or on one that sleeps, which is then woken.
+        """
+        machine, end = self._machine, self.hang_steps + self._patience
+        most_changes = machine.cpu.outside_changes + _PATIENCE_FOR_CHANGES
+        while (steps := machine.thread.steps) < end and machine.cpu.outside_changes < most_changes:
+            threads = machine.kernel_state.state.threads
+            if sleepers := [one.thread for one in threads.statuses if one.status == SLEEPING]:
+                schedule = with_switch(schedule, Switch(steps + 1, min(sleepers, key=threads.deadlines().__getitem__)))
+                machine.set_schedule(schedule)
+            if machine.run(steps + _STEPS_TO_WAKE):
+                attempt = self._judged(schedule, machine)
+                if attempt.failed:  # it will be run again
+                    self.hang_steps = 2 * attempt.steps
+                return attempt
+        return None
+
+    def _finish(self, schedule: Schedule, is_patient: bool = True) -> Attempt:
+        ending = self._machine.run(self.hang_steps)
+        attempt = self._judged(schedule, self._machine)
+        return attempt if ending or not is_patient else self._waited_out(schedule) or attempt
+
+    def run(self, schedule: Schedule, is_patient: bool = True) -> Attempt:
+        """With patience, a run that seems to hang gets more steps, and the attempt's schedule may gain switches."""
         self._restart(schedule)
-        self._machine.run(self.hang_steps)
-        return self._judged(schedule, self._machine)
+        return self._finish(schedule, is_patient)
 
     def run_branches(self, trunk: Schedule, branches: list[Schedule]) -> Iterator[Attempt]:
         """Each branch is the trunk with a later switch, in the order of those. Use the runner for nothing between."""
@@ -148,8 +181,7 @@ class Runner:
             machine.set_schedule(trunk)
             snapshots.run_to_bookmark(branch.switches[-1].step - 1)  # at the step itself a turn may have been given
             machine.set_schedule(branch)
-            machine.run(self.hang_steps)
-            yield self._judged(branch, machine)
+            yield self._finish(branch)
             snapshots.restore_bookmark()
 
     def chunks(
@@ -178,9 +210,18 @@ class Runner:
 
     def save(self, schedule: Schedule, path: PathName, scope: Scope = ALL_STEPS) -> Trace:
         """The trace of a run that fails says how, as that of a trial does."""
+        return self._write(self._new_machine(schedule), schedule, path, scope)
+
+    def draft(self, schedule: Schedule, path: PathName) -> Trace:
+        """Quicker than `save`, as nothing is decoded again, but the trace also describes other runs' instructions."""
+        self._restart(schedule, _START)
+        return self._write(self._machine, schedule, path, ALL_STEPS)
+
+    def _write(self, machine: Machine, schedule: Schedule, path: PathName, scope: Scope) -> Trace:
         with writing(path) as writer:
-            machine = self._new_machine(schedule)
-            capture = Capture(writer, machine, machine.kernel.launch, machine.kernel.host, scope)
+            capture = Capture(
+                writer, machine, machine.kernel.launch._replace(schedule=schedule), machine.kernel.host, scope
+            )
             ending = capture.run(self.hang_steps)
             attempt = self._judged(schedule, machine)
             capture.save(ending, Trial((), None, *attempt.verdict) if attempt.failed else None)

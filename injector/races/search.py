@@ -6,6 +6,7 @@ cheapest by `points` go first, so the first failure has few switches.
 
 import heapq
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -67,6 +68,7 @@ def search(
     progress: Callable[[int, int], None] | None = None,
 ) -> Search:  # fmt: skip
     """Stop at the first failure. `progress` is told how many schedules have been tried, and the most that will be."""
+    steps_left = _USUAL_STEPS if schedules is None else math.inf  # other runs may be far longer than the recorded one
     schedules = usual_schedules(runner) if schedules is None else schedules
     if schedules < 1 or most_switches < 0 or seed < 0:
         raise BadInput("a search takes at least one schedule, and a bound on switches and a seed from 0 up")
@@ -75,6 +77,7 @@ def search(
         unsupported += attempt.verdict.outcome == Outcome.UNSUPPORTED
         if progress:
             progress(tried, schedules)
-        if attempt.failed:
-            return Search(tried, attempt, False, unsupported)
+        steps_left -= attempt.steps - runner.first_step
+        if attempt.failed or (steps_left < 0 and tried >= _FEWEST_SCHEDULES):
+            return Search(tried, attempt if attempt.failed else None, False, unsupported)
     return Search(tried, None, tried < schedules, unsupported)

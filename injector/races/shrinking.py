@@ -58,6 +58,6 @@ def shrink(runner: Runner, attempt: Attempt) -> Attempt:
     ties = [_tie(runner, schedule, switch) for switch in switches]
     for dropped in range(len(switches)):
         shorter = runner.run(_with_ties(runner, schedule._replace(switches=switches[:dropped]), ties[dropped + 1 :]))
-        if shorter.verdict == attempt.verdict:
+        if shorter.verdict == attempt.verdict and len(shorter.schedule.switches) < len(switches):
             return shrink(runner, shorter)
     return attempt

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from injector.races.runner import NO_OPERANDS, Runner
+from injector.races.runner import NO_OPERANDS, Runner, with_switch
 from propagate.races.analysis import Anchor
 from propagate.races.history import History
 from tracer.process import SLEEPING, WAITING, ThreadStatus
@@ -78,11 +78,6 @@ class Replay:
         statuses = self.statuses()
         able = (one for one, status in statuses.items() if one != held and (status < WAITING or one == wanted))
         return min(able, key=reluctance, default=None)
-
-
-def with_switch(schedule: Schedule, switch: Switch) -> Schedule:
-    """In place of any from its step on."""
-    return schedule._replace(switches=(*(one for one in schedule.switches if one.step < switch.step), switch))
 
 
 def _same_until(runner: Runner, history: History, step: int) -> Schedule:

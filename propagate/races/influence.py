@@ -26,7 +26,7 @@ BY_OMISSION = FAR // 2
 
 _REGISTER_USE = layout(use="i8", bits="i8")
 _OPERAND = layout(word="i8", reads="i8", writes="i8", addressing="?")
-_OPERANDS = layout(first="i8", end="i8", is_own="?", restores="?")
+_OPERANDS = layout(first="i8", end="i8", is_own="?", restores="?", may_miss="?")
 _ARGUMENT = layout(step="i8", word="i8")  # of a system call, whose instruction has no lane for it
 
 
@@ -70,6 +70,7 @@ def _operands(history: History) -> tuple[Array, Array]:
     pops = any_lane((lanes["place"] == MEMORY) & (lanes["base"] == history.isa.stack_word) & (lanes["writes"] == 0))
     spans["restores"] = pops & any_lane(np.isin(operands["word"], history.isa.kept_words) & (operands["writes"] != 0))
     spans["restores"] &= ~spans["is_own"]
+    spans["may_miss"] = spans["is_own"] & any_lane((lanes["place"] == MEMORY) & (lanes["writes"] != 0))
     return spans, operands
 
 
@@ -129,6 +130,10 @@ def _slice(
         for lane in range(span.first, span.end):
             use = min(use, _define(registers[mine + operands[lane].word], operands[lane].writes))
         use = uses[step] = min(use, _define_memory(accesses, offsets, first, end, memory))
+        if span.may_miss:
+            omission = min(BY_OMISSION + len(instructions) - step, FAR - 1) << _STEP_BITS | step
+            for lane in range(span.first, span.end):
+                _use(registers[mine + operands[lane].word], operands[lane].reads * operands[lane].addressing, omission)
         if use == _UNUSED:
             continue
         data = _further(use, step, _DATA if span.is_own else _IN_LIBRARY)
@@ -167,8 +172,9 @@ def _stray_step(history: History) -> int:
 def influence_on(history: History, symptoms: Mapping[int, int], for_values: bool = False) -> Influence:
     """Through data, addresses and control; in registers, memory and system calls; and from thread to thread.
 
-    Any branch of own code may have left out a write that was needed, so each has influence from beyond BY_OMISSION.
-    With `for_values` none has for that reason, and control counts only where no value leads to the failure.
+    Any branch of own code may have left out a write that was needed, and any store may have missed its place. So those
+    branches and addresses have influence from beyond BY_OMISSION. With `for_values` none has for that reason, and
+    control counts only where no value leads to the failure.
     """
     uses, by_control = np.full(history.steps, _UNUSED), _CONTROL_AS_LAST_RESORT if for_values else _CONTROL
     if not for_values:
@@ -178,6 +184,7 @@ def influence_on(history: History, symptoms: Mapping[int, int], for_values: bool
     registers = np.zeros(len(history.births) * REGISTER_WORDS, _REGISTER_USE)
     registers["use"] = _UNUSED
     (offsets, size), (spans, operands) = _packed_offsets(history.accesses), _operands(history)
+    spans["may_miss"] &= not for_values
     words = history.isa.argument_words
     arguments = np.array(
         [(one.step, word) for one in history.events for word in words[: len(one.arguments)]], _ARGUMENT

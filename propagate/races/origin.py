@@ -69,8 +69,10 @@ def _given_ranges(history: History) -> Iterator[tuple[str, int, int]]:
 
 
 def _inputs(history: History, influence: Influence) -> Iterator[tuple[int, str]]:
-    """What the loader and the C library read before own code starts is not the program's input."""
-    has_influence = (influence.distances < FAR) & (history.nesting["site"] != NONE)
+    """What the loader and the C library read before own code starts is not the program's input, nor is what the
+    allocator reads for itself.
+    """
+    has_influence = (influence.distances < FAR) & (history.nesting["site"] != NONE) & (history.nesting["call"] == NONE)
     for event in history.events:
         if class_of(event.name) is CallClass.READS_CONTENT and has_influence[event.step]:
             yield event.step, _input_of(history, event)

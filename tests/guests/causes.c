@@ -150,6 +150,31 @@ static void *count_and_look_up(void *unused) {
     return look_up(message);
 }
 
+static void *mark(void *number) {
+    block[*(int *)number] = 1; /* number read */
+    return NULL;
+}
+
+static void *take_jobs(void *unused) {
+    static atomic_int taken;
+    while (taken++ < 2) {
+        long before = sink; /* job read */
+        sink = before + 1; /* job written */
+    }
+    return NULL;
+}
+
+static void add(long amount) {
+    long before = counter; /* sum read */
+    counter = before + amount; /* sum written */
+}
+
+static void *add_nothing(void *done) {
+    add(0);
+    *(atomic_int *)done = 1;
+    return NULL;
+}
+
 int main(int argc, char **argv) {
     const char *part = argv[1];
     block = malloc(4 * sizeof *block); /* allocated */
@@ -178,6 +203,31 @@ int main(int argc, char **argv) {
     }
     if (!strcmp(part, "omitted")) {
         both(claim, stock);
+        assert(counter == 1);
+    }
+    if (!strcmp(part, "strayed")) {
+        pthread_t thread;
+        int number = 0;
+        pthread_create(&thread, NULL, mark, &number);
+        usleep(1000);
+        number = 1; /* number written */
+        pthread_join(thread, NULL);
+        assert(block[0] == 1);
+    }
+    if (!strcmp(part, "pool")) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, take_jobs, NULL);
+        take_jobs(NULL);
+        pthread_join(thread, NULL);
+        assert(sink == 2);
+    }
+    if (!strcmp(part, "unjoined")) {
+        pthread_t thread;
+        atomic_int done = 0;
+        pthread_create(&thread, NULL, add_nothing, &done);
+        usleep(1);
+        add(1);
+        while (!done) usleep(1);
         assert(counter == 1);
     }
     if (!strcmp(part, "twice"))

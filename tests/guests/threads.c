@@ -144,6 +144,15 @@ static void *take_signals(void *unused) {
     return (void *)(handled * 100 + signal);
 }
 
+static void *take_value(void *unused) {
+    sigset_t set;
+    siginfo_t info;
+    sigemptyset(&set);
+    sigaddset(&set, SIGUSR2);
+    sigwaitinfo(&set, &info);
+    return (void *)(long)info.si_int;
+}
+
 static void *wait_for_ever(void *unused) {
     sem_wait(&posted);
     return NULL;
@@ -160,6 +169,12 @@ static void signalling(void) {
     kill(getpid(), SIGUSR2);
     long taken = finish(thread);
     printf("signals %ld %ld\n", taken, handled);
+    thread = start(take_value, 0);
+    clockid_t clock;
+    struct timespec used;
+    printf("its clock: %d\n", pthread_getcpuclockid(thread, &clock) || clock_gettime(clock, &used));
+    syscall(SYS_rt_tgsigqueueinfo, getpid(), ~(clock >> 3), SIGUSR2, &(siginfo_t){.si_code = SI_QUEUE, .si_int = 42});
+    printf("queued %ld\n", finish(thread));
     sem_init(&posted, 0, 0);
     thread = start(wait_for_ever, 0);
     usleep(100);

@@ -11,6 +11,7 @@ UPTIME = 1000 * SECOND  # at the first step
 MICROSECOND, TICK = 1000, SECOND // 100
 LONGEST = (1 << 63) - 1
 RUSAGE_CHILDREN, RUSAGE_THREAD = -1, 1
+_OF_THREAD = 4  # in a CPU-time clock's number
 
 
 class Clock(NamedTuple):
@@ -44,8 +45,9 @@ class TimeFormat(NamedTuple):
 TIMESPEC, TIMESPEC64, TIMEVAL = TimeFormat("ll", 1), TimeFormat("qi4x", 1), TimeFormat("ll", MICROSECOND)
 
 
-def clock_named(number: int) -> Clock:
-    if number < 0 and ~(number >> 3) in (0, PID) and number & 3 != 3:  # as clock_getcpuclockid makes them
+def clock_named(kernel: Core, number: int) -> Clock:
+    owner = ~(number >> 3)  # as clock_getcpuclockid and pthread_getcpuclockid make them
+    if number < 0 and number & 3 != 3 and (kernel.has_id(owner) if number & _OF_THREAD else owner in (0, PID)):
         return CPU
     if number not in CLOCKS:
         raise Refused(EINVAL)
@@ -63,14 +65,14 @@ def now(kernel: Core, clock: Clock) -> int:
 @call("clock_gettime", form=TIMESPEC)
 @call("clock_gettime64", form=TIMESPEC64)
 def clock_gettime(kernel: Core, clock: Int, address: int, *, form: TimeFormat) -> int:
-    form.write(kernel, address, now(kernel, clock_named(clock)))
+    form.write(kernel, address, now(kernel, clock_named(kernel, clock)))
     return 0
 
 
 @call("clock_getres", form=TIMESPEC)
 @call("clock_getres_time64", form=TIMESPEC64)
 def clock_getres(kernel: Core, clock: Int, address: int, *, form: TimeFormat) -> int:
-    clock_named(clock)
+    clock_named(kernel, clock)
     if address:
         form.write(kernel, address, 1)
     return 0

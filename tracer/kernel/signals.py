@@ -214,6 +214,13 @@ def _send_to(kernel: Core, pid: int, pending: Pending) -> int:
     return 0
 
 
+def _send_to_thread(kernel: Core, pid: int, thread: int, pending: Pending) -> int:
+    if pid <= 0 or thread <= 0:
+        raise Refused(EINVAL)
+    exists = kernel.has_id(thread) if pid == PID else pid == thread
+    return _send_to(kernel, pid if exists else 0, pending._replace(thread=thread - PID))
+
+
 @call("kill")
 def kill(kernel: Core, pid: Int, signal: Int) -> int:
     return _send_to(kernel, PID if pid == -PID or kernel.has_id(pid) else pid, Pending(signal, SI_USER))
@@ -226,13 +233,19 @@ def tkill(kernel: Core, thread: Int, signal: Int) -> int:
 
 @call("tgkill")
 def tgkill(kernel: Core, pid: Int, thread: Int, signal: Int) -> int:
-    if pid <= 0 or thread <= 0:
-        raise Refused(EINVAL)
-    exists = kernel.has_id(thread) if pid == PID else pid == thread
-    return _send_to(kernel, pid if exists else 0, Pending(signal, SI_TKILL, thread=thread - PID))
+    return _send_to_thread(kernel, pid, thread, Pending(signal, SI_TKILL))
+
+
+def _queued(kernel: Core, signal: int, address: int) -> Pending:
+    code, sender, user, value = kernel.unpack(f"8xi{kernel.abi.word - 4}xIIL", address)
+    return Pending(signal, code, sender=(sender, user), value=value)
 
 
 @call("rt_sigqueueinfo")
 def rt_sigqueueinfo(kernel: Core, pid: Int, signal: Int, address: int) -> int:
-    code, sender, user, value = kernel.unpack(f"8xi{kernel.abi.word - 4}xIIL", address)
-    return _send_to(kernel, pid, Pending(signal, code, sender=(sender, user), value=value))
+    return _send_to(kernel, pid, _queued(kernel, signal, address))
+
+
+@call("rt_tgsigqueueinfo")
+def rt_tgsigqueueinfo(kernel: Core, pid: Int, thread: Int, signal: Int, address: int) -> int:
+    return _send_to_thread(kernel, pid, thread, _queued(kernel, signal, address))

@@ -23,7 +23,7 @@ def nanosleep(kernel: Core, request: int, remainder: int) -> int:
 @call("clock_nanosleep", form=TIMESPEC)
 @call("clock_nanosleep_time64", form=TIMESPEC64)
 def clock_nanosleep(kernel: Core, number: Int, flags: Int, request: int, remainder: int, *, form: TimeFormat) -> int:
-    clock = clock_named(number)
+    clock = clock_named(kernel, number)
     duration = form.read(kernel, request)
     if flags & TIMER_ABSTIME:
         duration = max(0, duration - now(kernel, clock))

@@ -174,6 +174,7 @@ class Time(NamedTuple):
     timers: dict[int, Timer]  # setitimer's have negative ids
     slept: int = 0
     timers_made: int = 0
+    held: int = 0  # of the time slept, that for which a schedule held up threads that could run
 
 
 class Task(NamedTuple):

@@ -123,7 +123,7 @@ def timer_create(kernel: Core, clock_number: Int, event: int, result: int) -> in
     time = kernel.state.time
     key = time.timers_made
     value, signal, notify, thread = kernel.unpack("Liii", event) if event else (key, SIGALRM, SIGEV_SIGNAL, 0)
-    clock = clock_named(clock_number)
+    clock = clock_named(kernel, clock_number)
     if notify == SIGEV_NONE:
         signal = 0
     elif not 1 <= signal <= SIGRTMAX or (

@@ -17,6 +17,7 @@ from tracer.kernel.state import SECOND, State, Thread, Timer, Wait, ended
 from tracer.process import READY, SIGNALLED, SLEEPING, WAITING, ThreadStatus
 
 FOR_EVER = 60 * 365 * 86400 * SECOND  # a longer wait is taken to be endless
+MOST_HELD = 3 * SECOND  # a program may trust that threads which can run are not held up for longer, as a watchdog does
 
 
 class Waits(Exception):
@@ -74,7 +75,8 @@ def expire(kernel: Core) -> None:
 def hasten(kernel: Core, number: int) -> None:
     """Move the clock on to the end of a thread's wait, as if those that can run were held up for so long."""
     if (deadline := kernel.state.threads.deadlines().get(number)) is not None:
-        _pass_time(kernel, [deadline - elapsed(kernel)], {})
+        passed = _pass_time(kernel, [deadline - elapsed(kernel)], {})
+        kernel.update(time=kernel.state.time._replace(held=kernel.state.time.held + passed))
 
 
 def resume(kernel: Core, call: str | None) -> Wait | None:
@@ -91,7 +93,9 @@ def _status(kernel: Core, number: int, thread: Thread) -> int:
         return SIGNALLED if is_signalled else READY
     if wait.due or is_signalled:
         return READY
-    return SLEEPING if wait.deadline is not None and wait.futex is None and not wait.on_files else WAITING
+    time = kernel.state.time  # its steps are left out, so that a status does not depend on when it is worked out
+    ends_soon = wait.deadline is not None and time.held + wait.deadline - time.slept <= MOST_HELD
+    return SLEEPING if ends_soon and wait.futex is None and not wait.on_files else WAITING
 
 
 def _statuses(kernel: Core) -> tuple[ThreadStatus, ...]:
