@@ -12,6 +12,7 @@ from elftools.elf.relocation import RelocationSection
 from tracer.binary.libc import STANDARD_VERSION, libc_declaration
 from tracer.binary.names import STUB
 from tracer.binary.program import Module, Program, Selection
+from tracer.binary.reader import parsing
 from tracer.binary.selection import without
 from tracer.binary.symbols import VENEER_SIZE, Symbol
 from tracer.errors import BadInput
@@ -156,7 +157,8 @@ class Callees:
             for relocation in (one for one in section.iter_relocations() if one["r_offset"] in slots):
                 slot = relocation["r_offset"]
                 if relocation["r_info_sym"]:
-                    name = executable.sections[section["sh_link"]].get_symbol(relocation["r_info_sym"]).name
+                    with parsing(executable.path, "relocations"):
+                        name = executable.sections[section["sh_link"]].get_symbol(relocation["r_info_sym"]).name
                     yield slots[slot], self._imported(name)
                     continue
                 executable.elf.stream.seek(executable.file_offset(executable.run_time(slot)) or 0)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from injector.golden import Golden
+from injector.ignored_lines import IgnoredLines
 from propagate.outcome import Outcome, Outputs, Verdict, first_wrong_output, judge
 from tracer.errors import BadInput
 from tracer.plugins import Plugin
@@ -48,12 +49,7 @@ class Judge:
         self.hang_steps = golden.hang_steps(criteria.hang_steps)
         if not (0 <= criteria.tolerance < math.inf and 0 <= criteria.absolute_tolerance < math.inf):
             raise BadInput("a tolerance is a number from 0 up")
-        try:
-            self._ignored_lines = [
-                re.compile(pattern.encode(errors="surrogateescape")) for pattern in criteria.ignore_lines
-            ]
-        except re.error as error:
-            raise BadInput(f"--ignore-lines {error.pattern!r} is no regular expression: {error}") from None
+        self._ignored = IgnoredLines(criteria.ignore_lines)
         for name in criteria.ignore_outputs:
             if "/" not in name and not any(_is_named(output, name) for output in golden.trace.outputs):
                 raise BadInput(
@@ -77,17 +73,16 @@ class Judge:
     def _compared(self, outputs: Outputs) -> Outputs:
         if self._criteria.ignore_outputs:
             outputs = {name: data for name, data in outputs.items() if not self._ignores_output(name)}
-        return {name: self._kept_lines(data) for name, data in outputs.items()} if self._ignored_lines else outputs
+        if self._criteria.ignore_lines:
+            outputs = {name: self._kept_lines(data) for name, data in outputs.items()}
+        return outputs
 
     def _kept_lines(self, data: bytes) -> bytes:
         lines = data.splitlines(keepends=True)
-        return b"".join(line for line in lines if not self._ignores_line(line))
+        return b"".join(line for line, is_ignored in zip(lines, self._ignored.of(lines), strict=True) if not is_ignored)
 
     def _ignores_output(self, output: str) -> bool:
         return any(_is_named(output, name) for name in self._criteria.ignore_outputs)
-
-    def _ignores_line(self, line: bytes) -> bool:
-        return any(pattern.search(line) for pattern in self._ignored_lines)
 
     @property
     def _has_tolerance(self) -> bool:
@@ -98,8 +93,9 @@ class Judge:
         if self._ignores_output(output):
             return None
         expected, start = iter(self._expected.get(output, b"").splitlines(keepends=True)), 0
-        for line in data.splitlines(keepends=True):
-            if not self._ignores_line(line) and not self._begins(next(expected, b""), line):
+        lines = data.splitlines(keepends=True)
+        for line, is_ignored in zip(lines, self._ignored.of(lines), strict=True):
+            if not is_ignored and not self._begins(next(expected, b""), line):
                 return start
             start += len(line)
         return None

@@ -230,7 +230,7 @@ def test_bad_input_gets_one_message(tracer, relay, tmp_path, monkeypatch):
 
 
 def test_a_row_that_no_longer_ends_as_stored_is_refused(tracer, relay, tmp_path):
-    with closing(Results(shutil.copy(relay, tmp_path))) as results, results.connection:
+    with closing(Results(shutil.copy(relay, tmp_path), for_writing=True)) as results, results.connection:
         results.query("UPDATE verdicts SET outcome = 'benign' WHERE outcome = 'hang'")
     assert "row 11 of" in tracer("graph", tmp_path / "runs.db", status=3)
 

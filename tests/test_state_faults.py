@@ -248,7 +248,7 @@ def test_weights_reach_every_report(tiny, tmp_path, tracer, capfd):
     tracer("report", pruned, "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert f"{4 * tiny().summary.steps:,}" in page and "the code that next uses" not in page
-    with closing(Results(pruned)) as results:  # as 0.2.0 wrote it
+    with closing(Results(pruned, for_writing=True)) as results:  # as 0.2.0 wrote it
         results.connection.executescript(
             "DROP TABLE sites; DROP TABLE timeline; DELETE FROM settings WHERE name = 'timeline'"
         )
@@ -302,7 +302,7 @@ def test_drawn_times_are_never_called_exact(tiny, tmp_path, capfd):
 def test_a_pruned_campaign_resumes(recorded, tmp_path):
     golden, path, plan = recorded("calc", 64, "-O2 -static"), tmp_path / "runs.db", {"targets": ["rbx"]}
     rows = rows_of(golden, path, model="reg", **plan)
-    with closing(Results(path)) as results, results.connection:
+    with closing(Results(path, for_writing=True)) as results, results.connection:
         size = results.experiments[0].settings["shard_size"]
         for table, gone in (("runs", f"position < {size}"), ("texts", f"position < {size}"), ("shards", "id = 0")):
             results.query(f"DELETE FROM {table} WHERE {gone}")

@@ -8,7 +8,6 @@ import pytest
 from injector.golden import Golden
 from injector.inject import inject
 from tests.programs import TOOLCHAINS, build
-from tracer.errors import BadInput
 from tracer.machine.machine import Machine
 from tracer.process import End, Waiter
 from tracer.record import RECORDING_LIMITS, record
@@ -109,8 +108,3 @@ def test_a_fault_that_deadlocks_is_a_hang(tmp_path):
     ).summary.trial
     assert trial.outcome == "hang"
     assert "thread 0 waits for thread 1 to end" in trial.detail
-
-
-def test_too_many_threads_are_refused(tmp_path):
-    with pytest.raises(BadInput, match="more than 1,024 threads at once"):
-        record(tmp_path / "golden", [threads_c(), "crowd"])

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -41,8 +41,9 @@ def refuse_overwriting(outputs: Iterable[PathName | None], inputs: Iterable[Path
 def read_text(path: PathName) -> str:
     """A file that a user typed, with or without a byte-order mark, and with any kind of line end."""
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
+        with suppress(UnicodeDecodeError):
+            if "\0" not in (text := Path(path).read_text(encoding="utf-8-sig")):  # as UTF-16 has
+                return text
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8")

@@ -25,6 +25,7 @@ from tracer.trace.summary import Scope, Summary, Trial
 from tracer.words import unsigned
 
 RECORDING_LIMITS = Limits(memory=4 << 30, output=1 << 30)
+MOST_STEPS = 5_000_000_000  # unless the user names a number
 ALL_STEPS = Scope()
 
 
@@ -132,7 +133,11 @@ def record(
         if simulator:
             machine.simulate(simulator)
         capture = Capture(writer, machine, launch, host, scope)
-        ending = capture.run(max_steps)
+        ending = capture.run(max_steps or MOST_STEPS)
+        if ending.kind == End.STEP_LIMIT and not max_steps:
+            raise BadInput(
+                f"{command[0]} runs for over {MOST_STEPS:,} steps: give --max-steps, to cut it short or allow more"
+            )
         if library := missing_library(machine.kernel.state):
             raise BadInput(
                 f"cannot load {command[0]} ({library}): install the library, or name a --sysroot that has it"

@@ -18,6 +18,7 @@ from tracer.plugins import Plugin
 from tracer.trace.file import Trace
 
 FORMAT_VERSION = 1
+_MOST_BITS = 256
 _NUMBER = (int, float)
 # A type in a list stands for a list of it.
 _FILE_KEYS: dict[str, Any] = {
@@ -55,6 +56,11 @@ class _Table:
             raise BadInput(
                 f"unknown key {key!r}: " + (f"did you mean {nearest[0]}?" if nearest else f"use {', '.join(keys)}")
             )
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, int) and item.bit_length() > _MOST_BITS:
+                raise BadInput(f"{key} is too large a number")
+            if isinstance(item, str) and "\0" in item:
+                raise BadInput(f"{key} holds a NUL character")
         if not isinstance(kind := keys[key], list):
             if not _is_a(value, kind):
                 raise BadInput(f"{key} must be {'' if kind is bool else 'a '}{_TYPE_NAMES[kind]}")
@@ -102,8 +108,10 @@ def read_experiments(path: PathName) -> list[Experiment]:
     path, text = Path(path), read_text(path)
     try:
         values = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise BadInput(f"{path}: {error}") from None
+    except RecursionError:
+        raise BadInput(f"{path}: its lists or tables are nested too deeply") from None
     whole, sections = dict(enumerate(text.split("\n"), 1)), _sections(text)
     top = _Table(path, whole, values, _FILE_KEYS)
     with top.blamed("format"):

@@ -47,6 +47,7 @@ MODELS: dict[str, type[Fault]] = {
     Ret.model: Ret,
     Syscall.model: Syscall,
 }
+_MOST_DIGITS = 2000  # Python prints no number of over 4,300
 
 
 def _split(text: str, separator: str) -> list[str]:
@@ -76,6 +77,8 @@ def _value(model: type[Fault], key: str, text: str) -> str | float:
         and text != "."
     ):
         return float(text)
+    if len(text) > _MOST_DIGITS:
+        raise BadInput(f"{key}= has over {_MOST_DIGITS:,} digits")
     try:
         return int(text) if text.isdecimal() else int(text, 0)
     except ValueError:
@@ -97,7 +100,7 @@ def _parse(text: str, custom: type[Fault] | None) -> Fault:
             raise _unknown("key", key, list(fields))
         if key in values:
             raise BadInput(f"{key}= is given twice")
-        values[key] = _value(model, key, value[1:-1] if re.fullmatch('".*"', value) else value)
+        values[key] = _value(model, key, value[1:-1] if re.fullmatch('(?s)".*"', value) else value)
     if missing := [key for key, field in fields.items() if field.default is dataclasses.MISSING and key not in values]:
         raise BadInput(f"{missing[0]}= is missing")
     return model(**{fields[key].name: value for key, value in values.items()})  # type: ignore[arg-type]

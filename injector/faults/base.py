@@ -1,5 +1,6 @@
 """What all fault models share: the text form, and triggers."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
@@ -124,7 +125,7 @@ class Fault:
 
     def _spell(self, key: str, value: Any) -> str:
         if isinstance(value, str):
-            return f'"{value}"' if any(mark in value for mark in ",;#= \t") else value
+            return f'"{value}"' if re.search(r"[,;#=\s]", value) else value
         if key in self.hex_keys and isinstance(value, int):
             return f"{value:#x}"
         return "ever" if (key, value) == ("hold", FOR_EVER) else str(value)

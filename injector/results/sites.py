@@ -89,7 +89,7 @@ def _member_bits(experiment: Experiment) -> list[Bit]:
                 by_site[site] = Bit(number, target_at(model, site, operand), {}, [], [])
             by_site[site].verdicts[verdict] = faults
         for site, step, position in timeline.examples(classes) if outcome == Outcome.SDC else ():
-            by_site[site].sdc_faults.append(_STEP.sub(str(step), texts[position]))
+            by_site[site].sdc_faults.append(_STEP.sub(str(step), texts.get(position, "")))
     return [bit for by_site in bits.values() for bit in by_site.values()]
 
 

@@ -5,15 +5,17 @@ and a report counts it there, as it does a sampled fault.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import zstandard
 
-from injector.results.file import Experiment
+from injector.results.file import Experiment, damaged
 from injector.results.latencies import CoveredSteps, Detections
 from injector.results.targets import Target
 from tracer.errors import BadInput
+from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.tables import Array
 
 if TYPE_CHECKING:
@@ -21,9 +23,11 @@ if TYPE_CHECKING:
     from tracer.binary.program import Selection
 
 _SITE, _NOT_COVERED = np.dtype("<i4"), -1
+MOST_COVERED_STEPS = 1 << 27  # each takes 12 bytes here, and next to none in the file
 # An inactive fault has no activation, so only its text has its step.
-_STEP = """iif(activation >= 0, activation,
-    (SELECT CAST(substr(fault, instr(fault, ',step=') + 6) AS INTEGER) FROM texts WHERE position = runs.position))"""
+_STEP = """iif(activation >= 0, activation, coalesce((
+    SELECT CAST(substr(fault, instr(fault, ',step=') + 6) AS INTEGER) FROM texts WHERE position = runs.position
+), -1))"""
 JOINS = "JOIN targets ON targets.id = target JOIN verdicts ON verdicts.id = verdict"
 
 
@@ -60,17 +64,28 @@ class Timeline:
     """A rank numbers the covered steps among themselves."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self._experiment, steps, sites, first = experiment, [], [], 0
+        self._experiment, steps, sites, first, covered = experiment, [], [], 0, 0
         query = "SELECT sites FROM timeline WHERE experiment = ? ORDER BY chunk"
         for (packed,) in experiment.results.query(query, experiment.number):
-            try:
-                column = np.frombuffer(zstandard.decompress(packed), _SITE)
-            except zstandard.ZstdError:
-                raise BadInput(f"{experiment.results.path} is damaged") from None
+            column = self._unpacked(packed)
             steps.append(first + np.flatnonzero(column != _NOT_COVERED))
             sites.append(column[column != _NOT_COVERED])
-            first += len(column)
+            first, covered = first + len(column), covered + len(sites[-1])
+            if covered > MOST_COVERED_STEPS:
+                raise BadInput(f"{experiment} covers over {MOST_COVERED_STEPS:,} steps, too many to split by code")
+        self._require(covered and first == experiment.settings["golden_steps"])
         self._steps, self._sites = np.concatenate(steps), np.concatenate(sites)
+        self._require(0 <= self._sites.min() <= self._sites.max() < len(self.described(["number"])))
+
+    def _require(self, holds: object) -> None:
+        if not holds:
+            raise damaged(self._experiment.results.path, "its timeline cannot be right")
+
+    def _unpacked(self, packed: bytes) -> Array:
+        with suppress(zstandard.ZstdError, ValueError):
+            if 0 <= zstandard.frame_content_size(packed) <= CHUNK_STEPS * _SITE.itemsize:
+                return np.frombuffer(zstandard.decompress(packed), _SITE)
+        raise damaged(self._experiment.results.path, "its timeline cannot be unpacked")
 
     def described(self, columns: Sequence[str]) -> list[Any]:
         """These SQL expressions for each site."""
@@ -80,6 +95,7 @@ class Timeline:
     def _ranks(self, steps: Array, weights: Array) -> tuple[Array, Array]:
         """Where classes start and end."""
         ends = self._steps.searchsorted(steps, "right")
+        self._require((weights <= ends).all())
         return ends - weights, ends
 
     def _members(self, classes: Classes) -> tuple[int, Array]:

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from injector.results.checks import foreign_code, script
 from injector.results.coverage import Coverage
-from injector.results.file import APPLICATION_ID, FORMAT_VERSION, Results, reporting_errors, script
+from injector.results.file import APPLICATION_ID, FORMAT_VERSION, Results, reporting_errors
 from injector.results.profile import Profile
 from injector.results.targets import Target
 from injector.results.timeline import PackedTimeline
@@ -183,17 +184,21 @@ def continuing(
     path = Path(path)
     if not (path.is_file() and path.stat().st_size):
         _create(path, [settings | {"finished": False} for settings in experiments], goldens)
-    with path.open("rb") as lock, closing(Results(path)) as results, reporting_errors(path):
+    with path.open("rb") as lock, closing(Results(path, for_writing=True)) as results, reporting_errors(path):
         if what := next(_differences(results, experiments), None):
             raise BadInput(f"{path} holds a different campaign (its {what}): choose another name, or remove it")
+        if code := foreign_code(results.connection):
+            raise BadInput(f"{path} has the {code}, which no campaign makes: drop it, or choose another name")
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise BadInput(f"another campaign is writing {path}") from None
         # A log lets others read while the campaign runs. It is folded back into the one file at the end.
-        results.connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        results.connection.executescript("PRAGMA main.journal_mode = WAL; PRAGMA synchronous = NORMAL;")
         try:
             yield ResultsWriter(results)
         finally:
             with suppress(sqlite3.OperationalError):  # a full disk, or a reader: the log stays, and is whole
-                results.connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")
+                results.connection.executescript(
+                    "PRAGMA busy_timeout = 0; PRAGMA main.wal_checkpoint; PRAGMA main.journal_mode = DELETE;"
+                )

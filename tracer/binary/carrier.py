@@ -1,17 +1,15 @@
 """The least executable that has the dynamic loader load a shared library. It has no code: stop it at its entry."""
 
-import io
 import os
 import struct
 from typing import Any
 
-from elftools.common.exceptions import ELFError
 from elftools.construct import Container
 from elftools.elf.constants import P_FLAGS
-from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_DT_FLAGS_1
 
 from tracer.binary.elf import isa_of
+from tracer.binary.reader import DAMAGE, Elf
 from tracer.errors import BadInput
 from tracer.isa import isa_named
 from tracer.process import PAGE
@@ -28,11 +26,11 @@ _MUSL_MACHINES = {"ia32": "i386", "x86-64": "x86_64", "arm": "armhf"}  # the oth
 def carrier_of(library: bytes, path: str) -> bytes:
     """Raises BadInput unless the ELF file at the absolute `path` is a shared library."""
     try:
-        elf: Any = ELFFile(io.BytesIO(library))
+        elf: Any = Elf(library)
         isa = isa_of(elf, path)
         tags = [tag for segment in elf.iter_segments("PT_DYNAMIC") for tag in segment.iter_tags()]
         needed = [tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"]
-    except (ELFError, OverflowError) as error:
+    except DAMAGE as error:
         raise BadInput(f"{path} is cut off or damaged (its headers cannot be read); build or copy it again") from error
     is_pie = any(tag["d_tag"] == "DT_FLAGS_1" and tag["d_val"] & ENUM_DT_FLAGS_1["DF_1_PIE"] for tag in tags)
     if elf["e_type"] != "ET_DYN" or is_pie:

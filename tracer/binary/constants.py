@@ -4,6 +4,7 @@ from elftools.elf.relocation import RelocationSection
 
 from tracer.binary.dataflow import Constants
 from tracer.binary.module import Module
+from tracer.binary.reader import parsing
 from tracer.isa.base import Isa
 
 
@@ -24,7 +25,9 @@ def _table(module: Module, size: int) -> dict[int, int]:
 
 
 def constants_of(module: Module, isa: Isa) -> Constants:
+    with parsing(module.path, "relocations"):
+        table = _table(module, isa.pointer_size)
     return Constants(
         {isa.register(name).word: value for name, value in module.pinned.items()},
-        {module.run_time(slot): module.run_time(to) for slot, to in _table(module, isa.pointer_size).items()},
+        {module.run_time(slot): module.run_time(to) for slot, to in table.items()},
     )

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from elftools.dwarf.enums import ENUM_DW_ATE as ATE
 
-from tracer.binary.dwarf import Die, holder, text, value
+from tracer.binary.dwarf import Die, holder, reads_entry, text, value
 
 
 class Kind(StrEnum):
@@ -41,6 +42,12 @@ class DataType:
     members: tuple[Member, ...] = ()
     enumerators: tuple[tuple[int, str], ...] = ()
     target: "DataType | None" = None  # what a pointer points to, where the reader followed it
+
+    @cached_property
+    def breadth(self) -> int:
+        """How many types a walk through it meets, where an array's element counts once."""
+        inner = [member.type for member in self.members] + ([self.element] if self.element else [])
+        return 1 + sum(one.breadth for one in inner)
 
 
 class Parameter(NamedTuple):
@@ -78,6 +85,11 @@ _SIGNED = (ATE["DW_ATE_signed"], ATE["DW_ATE_signed_char"])
 _QUALIFIERS = {f"DW_TAG_{name}_type": name for name in ("const", "volatile", "restrict", "atomic")}
 _POINTERS = {"DW_TAG_pointer_type": "*", "DW_TAG_reference_type": "&", "DW_TAG_rvalue_reference_type": "&&"}
 _RECORDS = {"DW_TAG_structure_type": Kind.STRUCT, "DW_TAG_class_type": Kind.STRUCT, "DW_TAG_union_type": Kind.UNION}
+_BLOCK = "DW_FORM_data16"  # it comes as a list of bytes
+_LARGEST_SIZE, _GREATEST_BREADTH, _MOST_DIMENSIONS = 4 << 30, 1 << 18, 32
+_SIZES = dict.fromkeys((Kind.INTEGER, Kind.CHARACTER, Kind.BOOLEAN, Kind.ENUM, Kind.POINTER), range(1, 17))
+_SIZES |= {Kind.EXTENDED: range(10, 17)}
+_FLOAT_SIZES = (2, 4, 8, 16)
 _CONSTANT_FORMS = ("DW_FORM_data", "DW_FORM_sdata", "DW_FORM_udata", "DW_FORM_implicit_const")
 
 
@@ -91,7 +103,7 @@ def _type_entry(die: Die) -> Die | None:
 def _constant(die: Die, attribute: str) -> int | None:
     """None where it is missing, or computed as the program runs."""
     found = die.attributes.get(attribute)
-    return found.value if found and found.form.startswith(_CONSTANT_FORMS) else None
+    return found.value if found and found.form.startswith(_CONSTANT_FORMS) and found.form != _BLOCK else None
 
 
 def _counts(array: Die) -> list[int]:
@@ -100,6 +112,8 @@ def _counts(array: Die) -> list[int]:
         last = _constant(dimension, "DW_AT_upper_bound")
         is_empty = last is None or last + 1 == 1 << 8 * array.cu["address_size"]
         counts.append(_constant(dimension, "DW_AT_count") or (0 if last is None or is_empty else last + 1))
+    if len(counts) > _MOST_DIMENSIONS:
+        raise ValueError("an array has too many dimensions")
     return counts
 
 
@@ -122,18 +136,37 @@ def _brackets(counts: list[int]) -> str:
     return "".join(f"[{count or ''}]" for count in counts)
 
 
+def _fits(member: Member, size: int) -> bool:
+    """A record of no size has an array of variable length."""
+    is_whole = member.bits == 8 * member.type.size
+    is_sized = is_whole or (member.type.kind in _SIZES and 0 < member.bits < 8 * member.type.size)
+    return is_sized and 0 <= member.bit_offset <= member.bit_offset + member.bits <= 8 * (size or _LARGEST_SIZE)
+
+
+def _plausible(datatype: DataType) -> DataType:
+    """Or else just bytes, of which nothing is claimed."""
+    size = datatype.size
+    if not 0 <= size <= _LARGEST_SIZE or not 0 <= datatype.count <= _LARGEST_SIZE:
+        return DataType(datatype.name, Kind.OPAQUE, 0)
+    is_sized = size in (_FLOAT_SIZES if datatype.kind is Kind.FLOAT else _SIZES.get(datatype.kind, (size,)))
+    if is_sized and datatype.breadth <= _GREATEST_BREADTH and all(_fits(one, size) for one in datatype.members):
+        return datatype
+    return DataType(datatype.name, Kind.OPAQUE, size)
+
+
 class TypeReader:
     def __init__(self, depth: int = 0) -> None:
         """It follows `depth` pointers in a row."""
         self._known: dict[Die, DataType] = {}
         self._targets = TypeReader(depth - 1) if depth else None
 
+    @reads_entry
     def type_of(self, die: Die) -> DataType:
         """The type that a variable, member or typedef is declared with."""
         if (entry := _type_entry(die)) is None:
             return VOID
         if entry not in self._known:
-            self._known[entry] = self._read(entry)
+            self._known[entry] = _plausible(self._read(entry))
         return self._known[entry]
 
     def _read(self, die: Die) -> DataType:
@@ -170,7 +203,7 @@ class TypeReader:
         for count in reversed(_counts(die)):
             counts.insert(0, count)
             name = innermost.name + _brackets(counts)
-            array = DataType(name, Kind.ARRAY, count * array.size, element=array, count=count)
+            array = _plausible(DataType(name, Kind.ARRAY, count * array.size, element=array, count=count))
         return array
 
     def _enum(self, die: Die, name: str, size: int) -> DataType:

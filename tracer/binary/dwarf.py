@@ -4,39 +4,57 @@ import posixpath
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
-from typing import Any, NamedTuple
-
-from elftools.common.exceptions import DWARFError, ELFError
-from elftools.construct import ConstructError
-from elftools.elf.elffile import ELFFile
+from contextlib import AbstractContextManager
+from functools import cached_property, wraps
+from operator import index
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from tracer.binary.lines import LineTable, file_table
 from tracer.binary.names import Name, demangle
-from tracer.errors import BadInput
+from tracer.binary.reader import ADDRESS_END, DAMAGE, Elf, parsing, unreadable
 
 Die = Any  # pyelftools' debugging information entry
 Range = tuple[int, int]  # a start and an end
+P = ParamSpec("P")
+T = TypeVar("T")
 
 INLINED = "DW_TAG_inlined_subroutine"
 FUNCTION_TAGS = ("DW_TAG_subprogram", INLINED)
 _SCOPE_TAGS = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type")
 _CALL_SITES = ("DW_TAG_call_site", "DW_TAG_GNU_call_site")
+_LINKS, _MOST_LINKS = ("DW_AT_abstract_origin", "DW_AT_specification"), 32
 _RUST_LIBRARY = re.compile(r"^/rustc/[0-9a-f]{40}/|^/rust/deps/|/lib/rustlib/src/rust/")
 _SYSTEM_HEADER = re.compile(r"^/usr/(.*/)?include/")
 _C_LIBRARY = re.compile(r"/(musl|glibc)-\d[\d.]*/|(^|/)crt/(\w+/)?(S|r)?crt[1in]\.[cs]$|(^|/)sysdeps/")
 _BARE_METAL_RUNTIME = re.compile(r"/(newlib|libgloss|libgcc)/")
 
 
+def reads_entry(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function that is given an entry. Entries are parsed as they are reached, so any may prove damaged."""
+
+    @wraps(function)
+    def guarded(*arguments: P.args, **named: P.kwargs) -> T:
+        try:
+            return function(*arguments, **named)
+        except DAMAGE as error:
+            die: Die = next(one for one in arguments if hasattr(one, "dwarfinfo"))
+            raise unreadable(die.dwarfinfo.path, error) from error
+
+    return guarded
+
+
 def declarations(die: Die) -> Iterator[Die]:
     """The entry, and those that it completes or is a copy of."""
-    yield die
-    for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
-        if link in die.attributes:
-            yield from declarations(die.get_DIE_from_attribute(link))
+    waiting = [die]
+    for _ in range(_MOST_LINKS):
+        yield (die := waiting.pop())
+        waiting += (die.get_DIE_from_attribute(link) for link in reversed(_LINKS) if link in die.attributes)
+        if not waiting:
+            return
+    raise ValueError("declarations refer to each other")
 
 
+@reads_entry
 def holder(die: Die, attribute: str) -> Die | None:
     """The entry that gives this one the attribute."""
     return next((entry for entry in declarations(die) if attribute in entry.attributes), None)
@@ -52,6 +70,7 @@ def text(die: Die, attribute: str = "DW_AT_name") -> str:
     return found.decode(errors="surrogateescape") if isinstance(found, bytes) else ""
 
 
+@reads_entry
 def qualified_name(die: Die) -> str:
     """Its name, after those of the namespaces and classes that it was declared in."""
     *_, declaration = declarations(die)
@@ -143,7 +162,12 @@ def is_optimised(unit: Unit, function: Function) -> bool:
     """By the options that gcc records, or by what compilers describe only when they optimise."""
     if re.findall(r" -O(\w*)", text(unit.die, "DW_AT_producer"))[-1:] not in ([], ["0"]):
         return True
-    waiting = [function.die]
+    return _has_marks_of_optimising(function.die)
+
+
+@reads_entry
+def _has_marks_of_optimising(function: Die) -> bool:
+    waiting = [function]
     while waiting:
         die = waiting.pop()
         location = die.attributes.get("DW_AT_location")
@@ -164,24 +188,17 @@ def is_library_source(path: str) -> bool:
 
 
 class DebugInfo:
-    def __init__(self, path: str, elf: ELFFile, is_code: Callable[[int], bool]) -> None:
+    def __init__(self, path: str, elf: Elf, is_code: Callable[[int], bool]) -> None:
         self._path, self._elf = path, elf
         self.is_code = is_code  # the linker leaves what it discards at address 0 or so
 
-    @contextmanager
-    def parsing(self) -> Iterator[None]:
-        """pyelftools meets bad data with all kinds of error."""
-        try:
-            yield
-        except (DWARFError, ELFError, ConstructError, LookupError, AssertionError, ValueError, RecursionError) as error:
-            raise BadInput(
-                f"cannot read the debug information of {self._path} ({error!r:.80}): build it again, or strip it"
-            ) from error
+    def parsing(self) -> AbstractContextManager[None]:
+        return parsing(self._path)
 
     @cached_property
     def dwarf(self) -> Any:
-        # Links to other debug files are not followed: a trace must mean the same on every machine.
-        return self._elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        with self.parsing():
+            return self._elf.dwarf(self._path)
 
     @cached_property
     def _units(self) -> dict[int, Unit]:
@@ -227,11 +244,16 @@ class DebugInfo:
 
     def ranges(self, die: Die) -> list[Range]:
         """The code of a unit, function or block."""
-        attributes, spans = die.attributes, []
-        if "DW_AT_ranges" in attributes:
-            entries = self.dwarf.range_lists().get_range_list_at_offset(attributes["DW_AT_ranges"].value, die.cu)
-            spans = [(start, end) for start, end, _ in absolute_entries(entries, die)]
-        elif "DW_AT_low_pc" in attributes and "DW_AT_high_pc" in attributes:
-            low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
-            spans = [(low, high.value if high.form.startswith("DW_FORM_addr") else low + high.value)]
-        return [(start, end) for start, end in spans if start < end and self.is_code(start)]
+        return [(start, end) for start, end in _spans(die) if start < end < ADDRESS_END and self.is_code(start)]
+
+
+@reads_entry
+def _spans(die: Die) -> list[Range]:
+    attributes, spans = die.attributes, []
+    if "DW_AT_ranges" in attributes:
+        entries = die.dwarfinfo.range_lists().get_range_list_at_offset(attributes["DW_AT_ranges"].value, die.cu)
+        spans = [(start, end) for start, end, _ in absolute_entries(entries, die)]
+    elif "DW_AT_low_pc" in attributes and "DW_AT_high_pc" in attributes:
+        low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
+        spans = [(low, high.value if high.form.startswith("DW_FORM_addr") else low + high.value)]
+    return [(index(start), index(end)) for start, end in spans]

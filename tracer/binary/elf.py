@@ -1,6 +1,5 @@
 """Checking that a file is an executable that we can run, and reading what a kernel needs to load it."""
 
-import io
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,7 +9,7 @@ from tracer.isa import ISAS
 from tracer.process import EXECUTE, PAGE, READ, WRITE
 
 if TYPE_CHECKING:
-    from elftools.elf.elffile import ELFFile
+    from tracer.binary.reader import Elf
 
 MACH_O_MAGIC = (b"\xfe\xed\xfa\xce", b"\xfe\xed\xfa\xcf", b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 SEGMENT_FLAGS = {4: READ, 2: WRITE, 1: EXECUTE}
@@ -41,17 +40,12 @@ class Executable(NamedTuple):
 def parse_executable(data: bytes, name: str, cpu: str | None = None) -> Executable:
     """Raises BadInput, about the file called `name`, unless we can run it. `cpu` overrides its build attributes."""
     # Slow to import, and a campaign's workers need it only once they start a program.
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    class ProgramHeaders(ELFFile):
-        def _get_section_header_stringtable(self) -> None:
-            """A kernel never looks at sections, so a program runs with them cut off."""
+    from tracer.binary.reader import DAMAGE, Elf
 
     _check_format(data, name)
     try:
-        executable = _read(ProgramHeaders(io.BytesIO(data)), data, name, cpu)
-    except (ELFError, OverflowError) as error:
+        executable = _read(Elf(data), data, name, cpu)
+    except DAMAGE as error:
         raise _damaged(name, "its headers cannot be read") from error
     _check_segments(executable, len(data), name)
     return executable
@@ -75,7 +69,7 @@ def _damaged(name: str, how: str) -> BadInput:
     return BadInput(f"{name} is cut off or damaged ({how}); build or copy it again")
 
 
-def isa_of(elf: "ELFFile", name: str) -> str:
+def isa_of(elf: "Elf", name: str) -> str:
     kind = (elf["e_machine"], elf.elfclass)
     if kind == ("EM_X86_64", 32):
         raise BadInput(f"{name} uses the x32 ABI, which is not supported; build it for IA-32 or x86-64")
@@ -91,7 +85,7 @@ def isa_of(elf: "ELFFile", name: str) -> str:
     return fitting[0]
 
 
-def _read(elf: "ELFFile", data: bytes, name: str, cpu: str | None) -> Executable:
+def _read(elf: "Elf", data: bytes, name: str, cpu: str | None) -> Executable:
     isa = isa_of(elf, name)
     if cpu and isa != "arm":
         raise BadInput(f"{name} is built for {ISAS[isa].title}, and {cpu} cannot run it; leave out --cpu")
@@ -106,8 +100,7 @@ def _read(elf: "ELFFile", data: bytes, name: str, cpu: str | None) -> Executable
     if not elf["e_entry"] and not ISAS[isa].is_bare:
         raise BadInput(f"{name} is a shared library with no entry point; record a program that uses it")
     segments, interpreter, stack = [], None, None
-    for index in range(elf["e_phnum"]):
-        header = elf._get_segment_header(index)  # get_segment would read the sections
+    for header in elf.program_headers:
         permissions = sum(bit for flag, bit in SEGMENT_FLAGS.items() if header.p_flags & flag)
         if header.p_type == "PT_LOAD":
             place = header.p_vaddr, header.p_memsz, header.p_offset, header.p_filesz

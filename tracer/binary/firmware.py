@@ -1,8 +1,8 @@
 """What a Cortex-M ELF file says about its processor, its memory and its reset."""
 
-import io
 import struct
 from functools import lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracer.errors import BadInput
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 PROCESSORS = {10: "cortex-m3", 11: "cortex-m0", 12: "cortex-m0", 13: "cortex-m4"}  # by Tag_CPU_arch
 _V7, _LATER = 10, (16, 17, 21)  # the first is that of every profile; the others are ARMv8-M's
+_MOST_PARTS = 16  # of the build attributes, where one of no length would repeat for ever
 _VECTORS = struct.Struct("<II")
 _STACK_SYMBOLS = ("__stack", "_stack", "__StackTop", "_estack")
 _SYMBOLS = (*_STACK_SYMBOLS, "__StackLimit", "__flash", "__flash_size", "__ram", "__ram_size")
@@ -33,8 +34,10 @@ def _attributes(elf: Any) -> dict[str, Any]:
     return {
         attribute.tag: attribute.value
         for section in elf.iter_sections("SHT_ARM_ATTRIBUTES")
-        for vendor in section.iter_subsections("aeabi")
-        for scope in vendor.iter_subsubsections("TAG_FILE")
+        for vendor in islice(section.iter_subsections(), _MOST_PARTS)
+        if vendor["vendor_name"] == "aeabi"
+        for scope in islice(vendor.iter_subsubsections(), _MOST_PARTS)
+        if scope.header.tag == "TAG_FILE"
         for attribute in scope.iter_attributes()
     }
 
@@ -42,12 +45,11 @@ def _attributes(elf: Any) -> dict[str, Any]:
 @lru_cache(maxsize=8)
 def processor_of(data: bytes, name: str) -> str | None:
     """Of an ARM file. None unless its build attributes name the M profile."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
+    from tracer.binary.reader import DAMAGE, Elf
 
     try:
-        attributes = _attributes(ELFFile(io.BytesIO(data)))
-    except (ELFError, OverflowError, UnicodeError):  # a program runs with its sections cut off
+        attributes = _attributes(Elf(data))
+    except DAMAGE:  # a program runs with its sections cut off
         return None
     architecture = attributes.get("TAG_CPU_ARCH")
     if architecture in _LATER:
@@ -61,15 +63,15 @@ def processor_of(data: bytes, name: str) -> str | None:
 
 def _sections(data: bytes) -> tuple[int, dict[str, int]]:
     """Where in the file the first section that is loaded lies, and the symbols that describe memory."""
-    from elftools.common.exceptions import ELFError
     from elftools.elf.constants import SH_FLAGS
-    from elftools.elf.elffile import ELFFile
+
+    from tracer.binary.reader import DAMAGE, Elf
 
     try:
-        elf: Any = ELFFile(io.BytesIO(data))
+        elf: Any = Elf(data)
         loaded = [one for one in elf.iter_sections() if one["sh_flags"] & SH_FLAGS.SHF_ALLOC and one["sh_size"]]
         symbols = [one for table in elf.iter_sections("SHT_SYMTAB") for one in table.iter_symbols()]
-    except (ELFError, OverflowError):
+    except DAMAGE:
         return 0, {}
     values = {one.name: one["st_value"] for one in symbols if one.name in _SYMBOLS and one["st_shndx"] != "SHN_UNDEF"}
     return min((one["sh_offset"] for one in loaded if one["sh_type"] != "SHT_NOBITS"), default=0), values

@@ -7,6 +7,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from tracer.binary.reader import ADDRESS_END
+
+_LINE_END = 1 << 31
+
 
 class SourceLine(NamedTuple):
     path: str
@@ -67,7 +71,7 @@ class LineTable:
             for states in _sequences(program)
             if is_code(states[0].address)
             for state, following in pairwise(states)
-            if state.line and state.address < states[-1].address
+            if 0 < state.line < _LINE_END and state.address < states[-1].address < ADDRESS_END
         ]
         self._spans = sorted(row for row in self.rows if row.start < row.end)
 

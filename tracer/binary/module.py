@@ -5,7 +5,6 @@
 - A *file offset* is where its byte lies in the file.
 """
 
-import io
 import posixpath
 from collections.abc import Iterable
 from functools import cached_property
@@ -13,9 +12,9 @@ from typing import Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
-from elftools.elf.elffile import ELFFile
 
 from tracer.binary.dwarf import DebugInfo, Range
+from tracer.binary.reader import ADDRESS_END, Elf, parsing
 from tracer.binary.symbols import SymbolTable
 from tracer.isa import listing_of
 from tracer.process import PAGE, Mapping
@@ -35,10 +34,10 @@ class Module:
     def __init__(self, mapping: Mapping, data: bytes) -> None:
         """The module that one executable mapping is part of. Raises ELFError if it maps no code of an ELF file."""
         self.path, self.name = mapping.name, posixpath.basename(mapping.name)
-        self.elf, self._data = ELFFile(io.BytesIO(data)), data
+        self.elf, self._data = Elf(data), data
         self._segments = [
             _Segment(s["p_vaddr"], s["p_offset"], s["p_filesz"], s["p_memsz"], bool(s["p_flags"] & P_FLAGS.PF_X))
-            for s in self._program_headers
+            for s in self.elf.program_headers
             if s["p_type"] == "PT_LOAD"
         ]
         mapped = [s for s in self._segments if s.executable and -PAGE < mapping.offset - s.offset < s.file_size]
@@ -48,6 +47,8 @@ class Module:
         self._bias = (mapping.start - mapping.offset) - (first.start - first.offset)
         self.start = self.run_time(min(s.start for s in self._segments) & -PAGE)
         self.end = self.run_time(max(s.start + s.memory_size for s in self._segments) + PAGE - 1 & -PAGE)
+        if not 0 <= self.start <= self.end <= ADDRESS_END or abs(self._bias) > ADDRESS_END:
+            raise ELFError("a segment lies outside memory")
         self.debug = DebugInfo(self.path, self.elf, self._is_code)
 
     def is_in_segment(self, address: int) -> bool:
@@ -81,8 +82,10 @@ class Module:
     def thread_block(self) -> int:
         """Where an executable's thread-locals start, from the thread pointer."""
         header = listing_of(self.elf["e_machine"]).thread_header
-        for block in (s for s in self._program_headers if s["p_type"] == "PT_TLS"):
+        for block in (s for s in self.elf.program_headers if s["p_type"] == "PT_TLS"):
             start, size, alignment = block["p_vaddr"], block["p_memsz"], block["p_align"] or 1
+            if max(size, alignment) > ADDRESS_END:
+                break
             return -size - -(start + size) % alignment if header is None else header + (start - header) % alignment
         return 0
 
@@ -96,20 +99,14 @@ class Module:
         """That of the code there, outside any IT block. See `tracer.isa.modes`."""
         return self.symbols.stretch_at(self.link_time(run_time)).mode
 
-    @cached_property
-    def _program_headers(self) -> list[Any]:
-        return [segment.header for segment in self.elf.iter_segments()]
-
-    @cached_property
+    @property
     def sections(self) -> list[Any]:
-        try:
-            return list(self.elf.iter_sections())
-        except ELFError:  # Linux never reads them, so a program runs with any
-            return []
+        return self.elf.sections
 
     @cached_property
     def symbols(self) -> SymbolTable:
-        return SymbolTable(self.elf, self.sections)
+        with parsing(self.path, "symbols"):
+            return SymbolTable(self.path, self.elf, self.sections)
 
     @cached_property
     def code(self) -> list[Range]:

@@ -39,6 +39,8 @@ __all__ = ["ALWAYS", "COMPUTED", "MEMORY", "PLACEMENT", "REGISTER", "STACKED", "
 
 COMPUTED, UNKNOWN = MEMORY + 1, MEMORY + 2
 ALWAYS = (0, (1 << 63) - 1)  # the range of what lies in one place for the whole run
+_LARGEST_PIECE, _LARGEST_CONSTANT = 4 << 30, 1 << 16
+_FORMULAS = (Meaning.ADDRESS, Meaning.VALUE)
 
 Load = Callable[[int, int], bytes]  # memory, by address and size
 
@@ -86,7 +88,7 @@ class Placer:
         if not _is_list(die, "DW_AT_location"):
             fixed = list(pieces(self._parse(die, die.attributes["DW_AT_location"].value), context))
             if not function or all(map(_is_static, fixed)):
-                is_kept = all(self._module.start < piece.formula.offset for piece in fixed if _is_absolute(piece))
+                is_kept = all(self._is_in_module(piece, size) for piece in fixed if _is_absolute(piece))
                 return [p for piece in fixed if is_kept for p in self._placed(ALWAYS, piece, size)]
         spans_of: dict[Piece, list[Range]] = {}
         for span, piece in self._in_frame(die, scope, function, context) if self._in_frames else ():
@@ -97,6 +99,13 @@ class Placer:
             for span in self._module.run_time_ranges(merged(spans))
             for placement in self._placed(span, piece, size)
         ]
+
+    def _is_in_module(self, piece: Piece, whole_size: int) -> bool:
+        """The linker leaves what it discards at address 0 or so. What starts in the module must end there."""
+        start, module = piece.formula.offset, self._module
+        if start < module.end < start + (piece.size or whole_size):
+            raise ValueError("a variable is larger than its program")
+        return module.start < start
 
     def _in_frame(
         self, die: Die, scope: list[Range], function: Die | None, context: Context
@@ -162,15 +171,17 @@ class Placer:
 
     def _placed(self, span: Range, piece: Piece, whole_size: int) -> Iterator[Placement]:
         size = whole_size if piece.size is None else piece.size
+        if not 0 <= piece.offset <= piece.offset + size <= _LARGEST_PIECE:
+            raise ValueError("a piece of a variable cannot be right")
         unknown, (register, displacement, then) = Placement(*span, piece.offset, size, UNKNOWN), piece.formula
         if piece.meaning is Meaning.REGISTER and register in self._isa.dwarf_registers:
             lane = self._isa.register_lanes(self._isa.dwarf_registers[register])[0]
             yield unknown._replace(place=lane.place, word=lane.word, displacement=lane.displacement + lane.shift // 8)
-        elif piece.meaning is Meaning.VALUE and piece.formula.is_constant:
+        elif piece.meaning is Meaning.VALUE and piece.formula.is_constant and not _is_long(piece, size):
             for at in range(0, size, WORD):
                 word = signed(displacement >> 8 * at)
                 yield Placement(*span, piece.offset + at, min(WORD, size - at), COMPUTED, displacement=word)
-        elif piece.meaning in (Meaning.ADDRESS, Meaning.VALUE) and (base := self._word(register)) is not None:
+        elif piece.meaning in _FORMULAS and (base := self._word(register)) is not None and not _is_long(piece, size):
             place = MEMORY if piece.meaning is Meaning.ADDRESS else COMPUTED
             yield Placement(
                 *span, piece.offset, size, place, base, signed(displacement), then is not None, signed(then or 0)
@@ -181,6 +192,10 @@ class Placer:
 
 def _is_list(die: Die, attribute: str) -> bool:
     return isinstance(die.attributes[attribute].value, int)
+
+
+def _is_long(piece: Piece, size: int) -> bool:
+    return piece.meaning is Meaning.VALUE and size > _LARGEST_CONSTANT
 
 
 def _is_absolute(piece: Piece) -> bool:

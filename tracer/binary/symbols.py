@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from elftools.elf.constants import SH_FLAGS
-from elftools.elf.elffile import ELFFile
 from numpy.typing import NDArray
 
 from tracer.binary.names import STUB, Name, demangle
+from tracer.binary.reader import ADDRESS_END, Elf, parsing
 from tracer.isa import listing_of
 from tracer.isa.modes import THUMB
 
@@ -71,14 +71,15 @@ class _Cover:
 class SymbolTable:
     """`.symtab`, or in a stripped file `.dynsym`, and the stubs of the procedure linkage table."""
 
-    def __init__(self, elf: ELFFile, sections: list[Any]) -> None:
-        self._elf, self._sections = elf, sections
+    def __init__(self, path: str, elf: Elf, sections: list[Any]) -> None:
+        self._path, self._elf, self._sections = path, elf, sections
         by_type = {section["sh_type"]: section for section in sections}
         table = by_type.get("SHT_SYMTAB", by_type.get("SHT_DYNSYM"))
         self._table, self._strings = self._read(table)
         self._superseded = np.zeros(len(self._table), bool)
         if "SHT_SYMTAB" not in by_type and "SHT_GNU_versym" in by_type:
             self._superseded = np.frombuffer(by_type["SHT_GNU_versym"].data(), "<u2") >= _HIDDEN_VERSION
+            self._superseded = self._superseded.reshape(len(self._table))  # it must have one for each
 
         self._kinds = self._table["info"] & 0xF
         self._files = np.flatnonzero(self._kinds == _FILE)
@@ -87,7 +88,7 @@ class SymbolTable:
         self._is_function = np.isin(self._kinds, (_FUNC, _IFUNC)) & (self._table["section"] != 0)
         self._starts[self._is_function] &= ~np.uint64(self._has_thumb)
         named = (self._table["name"] != 0) & np.isin(self._kinds, (_NOTYPE, _OBJECT, _FUNC, _IFUNC))
-        named &= self._marks == b""
+        named &= (self._marks == b"") & self._fit_their_sections()
         self._is_code = named & self._in_sections(SH_FLAGS.SHF_EXECINSTR) & (self._kinds != _OBJECT)
         self._is_data = named & self._in_sections(SH_FLAGS.SHF_ALLOC) & ~self._is_code
         if "SHT_SYMTAB" in by_type:
@@ -100,6 +101,12 @@ class SymbolTable:
         if table is None:
             return np.zeros(0, layout), b""
         return np.frombuffer(table.data(), layout), self._sections[table["sh_link"]].data()
+
+    def _fit_their_sections(self) -> NDArray[np.bool_]:
+        """A label may lie just outside, but nothing is larger than its section."""
+        sizes = np.array([*(section["sh_size"] for section in self._sections), 0], np.uint64)
+        own = sizes[np.minimum(self._table["section"], len(self._sections), dtype=np.int64)]
+        return (self._sizes <= own) & (self._starts < ADDRESS_END)
 
     def _find_marks(self) -> NDArray[np.bytes_]:
         """The letter of each mapping symbol."""
@@ -199,6 +206,10 @@ class SymbolTable:
     @cached_property
     def stubs(self) -> list[Symbol]:
         """Stubs are all one size, and lie in the order of their slots in the global offset table."""
+        with parsing(self._path, "symbols"):
+            return self._read_stubs()
+
+    def _read_stubs(self) -> list[Symbol]:
         by_name = {section.name: section for section in self._sections}
         relocations = by_name.get(".rela.plt", by_name.get(".rel.plt"))
         stubs = by_name.get(".plt.sec", by_name.get(".plt"))

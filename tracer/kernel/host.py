@@ -12,6 +12,7 @@ from tracer.kernel.errors import EACCES, ENOENT, Refused, Unsupported
 from tracer.kernel.stdin import FILE_LIMIT, Input
 from tracer.process import PAGE, HostFile
 
+MOST_PATHS, MOST_COPIED = 1 << 20, 4 << 30
 STDIN_NOTE = "<stdin>"  # the entry of `files` that describes standard input
 SPECIAL_FILE = "a pipe, socket or device of the host; give the program a regular file"
 VIRTUAL_ROOTS = ("/proc/", "/sys/", "/dev/")
@@ -99,10 +100,13 @@ class _LiveHost(Host):
         if sysroot is not None and not os.path.isdir(sysroot):
             raise BadInput(f"the sysroot {sysroot} is not a directory")
         self._roots = ("",) if sysroot is None else (os.path.realpath(sysroot), "")
+        self._copied = 0
         self._has_own_loader = sysroot is not None and bool(glob.glob("lib*/ld-*.so*", root_dir=sysroot))
 
     def status(self, path: str) -> HostFile | None:
         if path not in self._known:
+            if len(self._known) >= MOST_PATHS:
+                raise Unsupported(f"more than {MOST_PATHS:,} paths of the host's; give it fewer files to look for")
             self._known[path] = self._examine(path)
         return self._known[path]
 
@@ -136,6 +140,9 @@ class _LiveHost(Host):
         return HostFile(found.st_mode, size, 0 if os.access(place, os.R_OK) else EACCES, None)
 
     def _copy(self, path: str, file: HostFile) -> bytes:
+        self._copied += file.size
+        if self._copied > MOST_COPIED:
+            raise Unsupported(f"more than the {MOST_COPIED >> 30} GiB of files that a trace holds; give it fewer")
         try:
             data = self._list(path) if stat.S_ISDIR(file.mode) else self._read(path, file)
         except (IndexError, OSError) as error:

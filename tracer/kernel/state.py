@@ -155,8 +155,11 @@ class Threads(NamedTuple):
     statuses: tuple[ThreadStatus, ...] = ()  # of the members, once a second thread has been made
 
     def deadlines(self) -> dict[int, int]:
-        waits = ((number, thread.wait) for number, thread in self.members.items())
-        return {number: wait.deadline for number, wait in waits if wait and wait.deadline is not None and not wait.due}
+        return {
+            number: wait.deadline
+            for number, thread in self.members.items()
+            if (wait := thread.wait) and wait.deadline is not None and not wait.due
+        }
 
 
 class Timer(NamedTuple):

@@ -98,9 +98,16 @@ def _status(kernel: Core, number: int, thread: Thread) -> int:
     return SLEEPING if ends_soon and wait.futex is None and not wait.on_files else WAITING
 
 
-def _statuses(kernel: Core) -> tuple[ThreadStatus, ...]:
-    members = kernel.state.threads.members
-    return tuple(ThreadStatus(n, one.slot, _status(kernel, n, one), one.wait is not None) for n, one in members.items())
+def _statuses(kernel: Core, before: State) -> tuple[ThreadStatus, ...]:
+    """Without signals, a thread that has not changed keeps its status. Most have not."""
+    has_signals, old = before.signals.pending or kernel.state.signals.pending, before.threads.members
+    known = {} if has_signals else dict(zip(old, before.threads.statuses, strict=False))
+    return tuple(
+        known[number]
+        if number in known and old[number] is one
+        else ThreadStatus(number, one.slot, _status(kernel, number, one))
+        for number, one in kernel.state.threads.members.items()
+    )
 
 
 def _idle(kernel: Core) -> None:
@@ -119,10 +126,10 @@ def settle(kernel: Core, before: State) -> None:
     if kernel.state.threads is before.threads and state.signals is before.signals:
         return
     try:
-        statuses = _statuses(kernel)
+        statuses = _statuses(kernel, before)
         while all(one.status >= SLEEPING for one in statuses):
             _idle(kernel)
-            statuses = _statuses(kernel)
+            statuses = _statuses(kernel, before)
     except Blocked:
         kernel.state = ended(kernel.state, deadlock(kernel))
         return

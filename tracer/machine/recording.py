@@ -5,14 +5,23 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tracer.errors import BadInput
 from tracer.machine.catalogue import Catalogue
 from tracer.machine.emulators import Emulators
 from tracer.machine.recorder import CLOSED, FRESH, settle_at
 from tracer.machine.state import NEVER
 from tracer.process import EXECUTE, KernelEvent, Mapping
+from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.decode import PackedChunk
 from tracer.trace.summary import Scope
 from tracer.trace.tables import BY_BARE_STEPS, BY_KERNEL, Array
+
+# A chunk's events are held in memory, and must stay within what a trace's reader takes.
+MOST_CHUNK_BYTES, MOST_CHUNK_MAPPINGS = 9 << 27, 1_500_000
+
+
+def _too_much(what: str, advice: str) -> BadInput:
+    return BadInput(f"cannot record the program: {what} within {CHUNK_STEPS:,} steps; {advice}")
 
 
 class Recording:
@@ -45,6 +54,7 @@ class Recording:
         self._arrays["history"][: len(self._catalogue.code.lanes)] = 0
         self._registers, self._first_mappings = self._arrays["registers"].copy(), self._mappings
         self._events: list[KernelEvent] = []
+        self._held_bytes = self._held_mappings = 0
         self._faulted: list[int] = []
 
     def _note_mappings(self, mappings: tuple[Mapping, ...]) -> None:
@@ -55,6 +65,14 @@ class Recording:
         if mappings != self._mappings:
             self._note_mappings(mappings)
             event = event._replace(mappings=mappings)
+            self._held_mappings += len(mappings)
+        self._held_bytes += sum(len(one.data) for one in (*event.reads, *event.writes))
+        if self._held_bytes > MOST_CHUNK_BYTES:
+            raise _too_much(
+                f"its system calls move over {MOST_CHUNK_BYTES >> 20:,} MiB", "give it less to read or write"
+            )
+        if self._held_mappings > MOST_CHUNK_MAPPINGS:
+            raise _too_much(f"it changes a map of {len(mappings):,} mappings too often", "have it map fewer")
         self._events.append(event)
 
     def note_changed_registers(self) -> None:

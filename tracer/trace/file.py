@@ -138,7 +138,7 @@ class Trace:
 
     def __init__(self, path: PathName) -> None:
         self.path = Path(path)
-        if self.path.exists() and not self.path.is_file():
+        if os.path.exists(path) and not self.path.is_file():
             raise BadInput(f"cannot read {path}: it is not a regular file")
         try:
             self._file = open(path, "rb")  # noqa: SIM115 - held open, so that a new recording cannot swap it

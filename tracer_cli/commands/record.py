@@ -86,6 +86,7 @@ def command(
     """Run a program without faults, and record every step."""
     environment, (first_step, end_step) = _environment(env), _step_range(steps)
 
+    from tracer.binary.program import Program
     from tracer.record import record
     from tracer.trace.summary import Scope
     from tracer_cli.wording import ending_text
@@ -98,6 +99,9 @@ def command(
     )  # fmt: skip
     summary, size = trace.summary, trace.path.stat().st_size
     say(f"Recorded {summary.steps:,} steps in {output} ({size:,} bytes): {ending_text(summary.ending)}")
+    elf = Program.of(trace).executable.elf
+    if not elf.sections and elf.section_damage:
+        say(f"Its section headers are damaged ({elf.section_damage}), so it has no symbols or debug information")
     if summary.threads > 1:
         say(f"Threads: {summary.threads:,}. Switches: {len(trace.switches):,}, with --seed {seed} --quantum {quantum}")
     if summary.launch.memory:
