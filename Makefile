@@ -25,7 +25,7 @@ demo: $(VENV)/installed
 
 picture: $(VENV)/installed tools
 	@rm -rf build/picture && mkdir -p build/picture
-	gcc -g examples/thermostat/thermostat.c -o build/picture/thermostat
+	gcc -g -static examples/thermostat/thermostat.c -o build/picture/thermostat
 	$(BIN)/tracer record -o build/picture/golden --stdin examples/thermostat/readings.txt -- build/picture/thermostat
 	$(BIN)/tracer campaign build/picture/golden -o build/picture/runs.db --model var --target sensor
 	$(BIN)/tracer graph build/picture/runs.db --svg docs/thermostat.svg

@@ -10,6 +10,7 @@
 """
 
 import contextlib
+import functools
 import io
 import os
 import re
@@ -41,6 +42,7 @@ def commands():
     return {name: tracer.get_command(None, name) for name in COMMANDS}
 
 
+@functools.cache
 def tokens_of(page):
     return MarkdownIt("js-default").parse(page.read_text())
 

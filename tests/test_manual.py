@@ -49,16 +49,12 @@ def help_examples():
     return [line.strip() for one in (tracer, *commands().values()) for line in one.epilog.splitlines()[2:]]
 
 
-def clone(folder):
-    for name in ("examples", "tests/guests", "traces"):
-        shutil.copytree(ROOT / name, folder / name)
-    return folder
-
-
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory):
     """A clone in which the README has been followed."""
-    folder = clone(tmp_path_factory.mktemp("clone"))
+    folder = tmp_path_factory.mktemp("clone")
+    for name in ("examples", "tests/guests"):
+        shutil.copytree(ROOT / name, folder / name)
     carry_out(steps_of(README), folder)
     return folder
 
@@ -72,15 +68,26 @@ def test_the_picture_is_the_graph_that_the_readme_draws(first_run):
     assert [re.sub(r"[\d,.]+", "N", text) for text in drawn] == [re.sub(r"[\d,.]+", "N", text) for text in kept]
 
 
-@pytest.mark.parametrize("page", [page for page in OTHER_PAGES if any(map(is_run, steps_of(page)))], ids=name_of)
+def pages_to_run(pattern):
+    pages = [page for page in PAGES if page.match(pattern) and any(map(is_run, steps_of(page)))]
+    return pytest.mark.parametrize("page", pages, ids=name_of)
+
+
+@pages_to_run("docs/*.md")
 def test_a_page(page, first_run, tmp_path):
-    """Those under docs/ start from the README's files, and leave them as they are for the next page."""
-    clone(tmp_path)
+    """It starts from the README's files, and leaves them as they are for a reader's next page."""
+    for name in ("examples", "tests"):
+        (tmp_path / name).symlink_to(first_run / name)
     for name in FIRST_FILES:
         shutil.copy(first_run / name, tmp_path)
-    carry_out(steps_of(page), tmp_path if page.parent.name == "docs" else tmp_path / page.parent.relative_to(ROOT))
+    carry_out(steps_of(page), tmp_path)
     for name in FIRST_FILES:
         assert (tmp_path / name).read_bytes() == (first_run / name).read_bytes(), name
+
+
+@pages_to_run("examples/*/README.md")
+def test_a_walk_through(page, tmp_path):
+    carry_out(steps_of(page), shutil.copytree(ROOT / "examples", tmp_path / "examples") / page.parent.name)
 
 
 def test_the_examples_in_help(first_run, tmp_path):

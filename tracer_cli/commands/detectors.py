@@ -15,7 +15,7 @@ from tracer_cli.detector_options import detector_options, setup_from, take_detec
 from tracer_cli.terminal import examples, say
 
 
-@click.command("detectors", epilog=examples("tracer detectors runs.db --sample 50 --assertions --patch advice.diff"))
+@click.command("detectors", epilog=examples("tracer detectors runs.db --sample 20 --assertions --patch advice.diff"))
 @click.argument("results", type=PATH)
 @detector_options
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list of the detectors and combinations.")

@@ -12,7 +12,7 @@ from tracer_cli.criteria import custom_model_option, plugin_from, simulator_opti
 from tracer_cli.terminal import examples
 
 
-@click.command("graph", epilog=examples("tracer graph runs.db --sample 50 --svg graph.svg"))
+@click.command("graph", epilog=examples("tracer graph runs.db --sample 20 --svg graph.svg"))
 @click.argument("results", type=PATH)
 @click.option("--from", "origin", metavar="LOCATION", help="Keep the trials that were injected there.")
 @click.option("--each", is_flag=True, help="Make one graph for each injected location. Files get its name added.")

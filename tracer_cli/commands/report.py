@@ -34,7 +34,7 @@ def _write_page(
 
 @click.command(
     "report",
-    epilog=examples("tracer report runs.db --by line", "tracer report runs.db --html report.html --graph-sample 50"),
+    epilog=examples("tracer report runs.db --by line", "tracer report runs.db --html report.html --graph-sample 20"),
 )
 @click.argument("results", type=PATH, nargs=-1, required=True)
 @click.option(
