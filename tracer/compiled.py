@@ -8,6 +8,7 @@ import copy
 import functools
 import hashlib
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -77,8 +78,15 @@ class _InnerLibrary(JITCodeLibrary):
         self._finalized = True
 
 
+@functools.cache
+def _explain_the_wait() -> None:
+    if sys.stderr and sys.stderr.isatty():
+        print("Compiling inner loops, once for this installation. That takes up to half a minute.", file=sys.stderr)
+
+
 class _InnerCompiler(Compiler):
     def compile_extra(self, func: Any) -> Any:
+        _explain_the_wait()
         codegen = copy.copy(self.state.targetctx.codegen())
         codegen.set_env = lambda _name, _environment: None  # there is no machine code to hold one
         self.state.library = _InnerLibrary(codegen, func.__qualname__)
@@ -89,14 +97,22 @@ class _InnerCompiler(Compiler):
 _INNER: dict[str, Any] = dict(_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True, pipeline_class=_InnerCompiler)
 
 
+def _inner(function: F, forceinline: bool) -> F:
+    """Numba would compile it anew for each constant that it is called with."""
+    dispatcher = numba.njit(forceinline=forceinline, **_INNER)(function)
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template(tuple(map(types.unliteral, kinds)), named)
+    return cast(F, dispatcher)
+
+
 def compiled(function: F) -> F:
     """A function that only compiled code calls. Unless told, it would inherit `forceinline` from its first caller."""
-    return cast(F, numba.njit(forceinline=False, **_INNER)(function))
+    return _inner(function, False)
 
 
 def inlined(function: F) -> F:
     """A function that only compiled code calls, on a path so hot that the call itself would show."""
-    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
+    return _inner(function, True)
 
 
 def entry(function: F) -> F:
@@ -183,6 +199,15 @@ store_byte = _store(8)
 widened = _operation(types.int64, 1, lambda _builder, value: value)  # a narrow field as an int64
 shift_right = _operation(types.int64, 2, lambda b, value, count: b.lshr(value, count))  # fills with zeros
 leading_zeros = _operation(types.int64, 1, lambda b, value: b.ctlz(value, ir.Constant(ir.IntType(1), 0)))
+
+
+def _call(builder: Any, function: Any, argument: Any) -> Any:
+    kind = ir.FunctionType(argument.type, [argument.type])
+    return builder.call(builder.inttoptr(function, kind.as_pointer()), [argument])
+
+
+# Calls a `callback("int64(int64)")` by its address. Called by name, all of it would be compiled again into the caller.
+call_back = _operation(types.int64, 2, _call)
 
 
 def _same_line(builder: Any, *addresses: Any) -> Any:

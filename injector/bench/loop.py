@@ -18,9 +18,8 @@ from injector.bench.state import (
 )
 from tracer.compiled import Record, address_of, compiled, entry, inlined
 from tracer.machine import state
-from tracer.machine.engine import memcpy
+from tracer.machine.engine import advance, memcpy
 from tracer.machine.interventions import start_interventions
-from tracer.machine.run import advance
 from tracer.machine.snapshots import restore_bookmark, restore_checkpoint, save_bookmark, store_at
 from tracer.machine.state import BOOKMARKED_STATE, CURRENT_STATE, INTERVENTION, NEVER, NO_ADDRESS, cpu_at
 

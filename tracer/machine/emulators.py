@@ -105,7 +105,7 @@ class Emulators:
 
     def _add_hooks(self) -> None:
         hooks = hook_addresses()
-        self.cpu.check_hook = hooks.checked_instruction
+        self.cpu.advance, self.cpu.check_hook = hooks.advance, hooks.checked_instruction
         self._add_hook(FAST, uc.UC_HOOK_BLOCK, hooks.block)
         self._add_hook(FAST, uc.UC_HOOK_EDGE_GENERATED, hooks.translation)
         self._add_hook(STEPPING, uc.UC_HOOK_CODE, hooks.instruction)

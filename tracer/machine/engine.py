@@ -5,7 +5,7 @@ from numba import types
 from unicorn import unicorn_const as uc
 from unicorn.unicorn_py3.unicorn import uclib
 
-from tracer.compiled import Record, address_of, compiled, inlined, load_half_word, load_word, widened
+from tracer.compiled import Record, address_of, call_back, compiled, inlined, load_half_word, load_word, widened
 from tracer.isa.base import DS, ES, FS, GS
 from tracer.isa.x86.registers import AC, FLAGS, FPCW, MXCSR, MXCSR_MASKS, SEGMENTS, TF, X87_MASKS
 from tracer.machine.state import (
@@ -57,6 +57,12 @@ _DATA_SEGMENTS = ((SEGMENTS["ds"], DS), (SEGMENTS["es"], ES), (SEGMENTS["fs"], F
 @inlined
 def scratch(cpu: Record) -> int:
     return address_of(cpu.scratch)
+
+
+@inlined
+def advance(cpu: Record) -> int:
+    """See `tracer.machine.run.run_on`."""
+    return call_back(cpu.advance, address_of(cpu))
 
 
 @inlined

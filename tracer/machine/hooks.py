@@ -1,10 +1,11 @@
-"""The callbacks that the emulators call. Each has the machine's record as its user data."""
+"""The callbacks that the emulators call, and the loop that starts them. Each is given the machine's record."""
 
 from typing import NamedTuple
 
 from tracer.compiled import callback, entry, layout, record_at, widened
 from tracer.machine.blocks import check_instruction, enter_block, note_translation
 from tracer.machine.engine import read_word, stop
+from tracer.machine.run import run_on
 from tracer.machine.stand_ins import run_cpuid
 from tracer.machine.state import EXCEPTION_NUMBERS, NO_ADDRESS, RAISED, REFUSED, cpu_at
 from tracer.machine.stepping import enter_instruction
@@ -54,7 +55,13 @@ def on_exception(_engine: int, vector: int, cpu_address: int) -> None:
     stop(cpu, RAISED if exception.signal else REFUSED, read_word(cpu, cpu.pc_word) - cpu.exception_skew)
 
 
+@callback("int64(int64)")
+def on_advance(cpu: int) -> int:
+    return run_on(cpu_at(cpu))
+
+
 class Hooks(NamedTuple):
+    advance: int
     block: int
     instruction: int
     checked_instruction: int
@@ -67,6 +74,7 @@ class Hooks(NamedTuple):
 @entry
 def hook_addresses() -> Hooks:
     return Hooks(
+        on_advance(),
         on_block(),
         on_instruction(),
         on_checked_instruction(),

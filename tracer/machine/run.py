@@ -12,7 +12,7 @@ from tracer.machine import state
 from tracer.machine.blocks import instrument, rewind
 from tracer.machine.boxes import close_boxes
 from tracer.machine.decoded import find_decoded, forget_all_code, link_new
-from tracer.machine.engine import get_word, read_word, set_word, switch_engine, uc_emu_start
+from tracer.machine.engine import advance, get_word, read_word, set_word, switch_engine, uc_emu_start
 from tracer.machine.interventions import act_after_step, act_before_step, cancel_armed, next_due
 from tracer.machine.pages import allows, fetch_window, map_changed
 from tracer.machine.recorder import close_step, settle
@@ -176,7 +176,7 @@ def _what_is_due(cpu: Record) -> int:
 
 
 @compiled
-def advance(cpu: Record) -> int:
+def run_on(cpu: Record) -> int:
     """Run until there is something to tell the caller, or to ask of it."""
     link_new(cpu)
     reason = RUNNING
