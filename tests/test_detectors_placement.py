@@ -196,3 +196,9 @@ def test_a_graph_needs_the_whole_run(tmp_path):
     program = build("slices.c", "ia32", "-O0", "-static", "-fno-pie", "-no-pie")
     with pytest.raises(BadInput, match="record the whole run"):
         dependence_graph(record(tmp_path / "part", [str(program)], scope=Scope(first_step=100)))
+
+
+def test_a_graph_that_memory_cannot_hold_is_refused(golden, monkeypatch):
+    monkeypatch.setattr("propagate.detectors.rankings._BYTES_A_STEP", 1 << 30)
+    with pytest.raises(BadInput, match="does not fit in this machine's memory"):
+        Tried(IdealVariables, golden("x86-64", "-O1"))

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from injector.campaign.experiment_file import read_experiments
 from injector.inject import inject
+from injector.races import races
 from injector.results.file import Results
 from injector.results.report import report
 from propagate.diff import diff
@@ -52,6 +53,24 @@ def test_results_of_format_2():
     assert len(rows) == 8 * 44 and experiment.settings["swaps"] == ["0x09:0xc3"]
     stores = [row for row in rows if row.encoding.startswith("89") and row.bit == 7]
     assert stores and {row.becomes for row in stores} == {"ret"}
+
+
+def test_results_with_classes():
+    """The four bytes of `coldest`, at each step of own code."""
+    golden = Trace(SAMPLES / "thermostat.golden")
+    own = sum(1 for _ in steps(golden, within=Program.of(golden).own_code()))
+    tallies = report([SAMPLES / "classes.db"], "function").groups
+    faults = {tally.values[0]: tally.counts.total() for tally in tallies}
+    assert sum(faults.values()) == 32 * own
+    assert faults["filter"] == 32 * sum(1 for _ in steps(golden, within=Program.of(golden).select(["filter"])))
+
+
+def test_a_trace_with_threads_replays_to_its_deadlock():
+    trace = Trace(SAMPLES / "two_locks.failing")
+    assert {step.thread for step in steps(trace)} == {0, 1, 2}
+    assert [waiter.thread for waiter in trace.summary.ending.waiters] == [0, 1, 2]
+    [race] = races(trace).races
+    assert (race.pattern, race.location) == ("deadlock", "index_lock, cache_lock")
 
 
 def test_unknown_columns_are_ignored_and_a_later_format_is_refused(recorded, tmp_path, monkeypatch, tracer):

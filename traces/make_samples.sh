@@ -14,4 +14,9 @@ tracer record -o thermostat.golden --stdin "$here"/../examples/thermostat/readin
 tracer inject thermostat.golden -o thermostat.faulty var:name=sensor,on=write,hit=8,bit=7
 tracer campaign thermostat.golden -o thermostat.db --model encoding --target filter --swap 0x09:0xc3
 tracer plan thermostat.golden -o thermostat.toml
-cp thermostat.golden thermostat.faulty thermostat.db thermostat.toml "$into"
+tracer campaign thermostat.golden -o classes.db --model mem --target coldest
+cp "$here"/../tests/guests/races/two_locks.c .
+musl-gcc -g -O0 -static -Wl,--gc-sections -ffile-prefix-map="$PWD"=. two_locks.c -o two_locks
+tracer record -o two_locks.golden -- ./two_locks
+tracer races two_locks.golden -o two_locks.failing
+cp thermostat.golden thermostat.faulty thermostat.db thermostat.toml classes.db two_locks.failing "$into"

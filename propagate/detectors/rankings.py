@@ -1,6 +1,7 @@
 """What a dependence graph says of each variable, and of each step that writes one."""
 
 import functools
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,9 +14,12 @@ from propagate.detectors.watchable import NO_VARIABLE, Watchables
 from propagate.probes import Probes
 from tracer.binary.program import Program
 from tracer.compiled import entry, layout
+from tracer.errors import BadInput
 from tracer.isa import isa_named
 from tracer.isa.base import Isa
 from tracer.trace.tables import Array
+
+_BYTES_A_STEP = 128  # of the graph, and of sorting it
 
 # Each is a sum over the variable's values: the steps that read one, the steps from its write to its last read, and 1.
 METRICS = layout(fan_out="i8", lifetime="i8", executions="i8")
@@ -123,8 +127,18 @@ def _writers(graph: DependenceGraph, isa: Isa, sites: Sites) -> Array:
     return _summed(writers)
 
 
+def _require_room(steps: int) -> None:
+    most = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_A_STEP
+    if steps > most:
+        raise BadInput(
+            f"the dependence graph of {steps:,} steps does not fit in this machine's memory, which holds {most:,}: "
+            "give a shorter run with --train, or leave out `ideal` and `recomputation` with --only"
+        )
+
+
 @functools.lru_cache(1)
 def _profile(program: Program, isa_name: str, runs: Sequence[FaultFree]) -> Profile:
+    _require_room(max(run.steps for run in runs))
     probes = Probes(program, isa := isa_named(isa_name))
     sites, variables, writers = Sites(probes), Watchables(probes), []
     metrics = np.zeros(len(variables.all), METRICS)
