@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from injector.results.file import Results
-from injector.signatures import Inquiry, Progress, Traced, clock_of, digest_signatures, first_model
+from injector.signatures import Inquiry, Progress, Traced, clock_of, digest_signatures, first_model, no_outcomes
 from propagate.campaign_graph import CampaignGraph, Fold
 from propagate.outcome import Outcome
 from tracer.errors import BadInput
@@ -60,7 +60,7 @@ class _Folding:
 
 def _no_trials(results: Results, inquiry: Inquiry) -> BadInput:
     if inquiry.origin is None:
-        return BadInput(f"{results.path} has no trial with an outcome: all are inactive or unsupported")
+        return no_outcomes(results)
     variables = results.query("SELECT DISTINCT operand FROM targets WHERE model = 'var' LIMIT ?", _ORIGINS_NAMED)
     known = f"its variables include {', '.join(name for (name,) in variables)}, and " if variables else ""
     if in_code := results.query("SELECT model FROM targets WHERE model IN ('mutate', 'encoding', 'fetch') LIMIT 1"):

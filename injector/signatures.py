@@ -85,13 +85,24 @@ def is_within(location: str, origin: str | None) -> bool:
 
 
 def chosen_experiments(results: Results, inquiry: Inquiry) -> list[Experiment]:
-    chosen = [one for one in results.experiments if inquiry.experiment in (None, one.settings["name"])]
+    """With several inputs they are called "NAME on INPUT", and NAME alone means all of those."""
+    chosen = [one for one in results.experiments if inquiry.experiment in (None, one.settings["name"])] or [
+        one for one in results.experiments if (one.settings["name"] or "").startswith(f"{inquiry.experiment} on ")
+    ]
     if not chosen:
         names = [one.settings["name"] for one in results.experiments if one.settings["name"]]
         raise BadInput(
             f"{results.path} has no experiment {inquiry.experiment}{suggestion(inquiry.experiment or '', names)}"
         )
     return chosen
+
+
+def no_outcomes(results: Results) -> BadInput:
+    if not results.is_finished:
+        return BadInput(
+            f"{results.path} has no trial with an outcome yet: the same `tracer campaign` command resumes it"
+        )
+    return BadInput(f"{results.path} has no trial with an outcome: all are inactive or unsupported")
 
 
 def clock_of(results: Results, inquiry: Inquiry) -> str | None:

@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from injector.interventions import Action, Watch, intervention_row, interventions
 from tracer.binary.names import Name, is_path_ending, wildcard
+from tracer.binary.placements import ALWAYS
 from tracer.binary.variables import Part, Probe, Variable, Variables
 from tracer.errors import BadInput
 from tracer.machine.instances import nearest_at
 from tracer.machine.machine import Machine
-from tracer.machine.state import ACCESS, MOST_ACCESSES, MOST_INTERVENTIONS, NOWHERE, ON_WRITE
+from tracer.machine.state import ACCESS, MOST_ACCESSES, MOST_INTERVENTIONS, NEVER, NOWHERE, ON_WRITE
 from tracer.threads import threads_at
 from tracer.trace.tables import MEMORY, REGISTER, Array
 from tracer.words import WORD, signed
@@ -40,11 +42,6 @@ def _is_in_function(variable: Variable, target: str) -> bool:
 
 def _is_in_file(variable: Variable, target: str) -> bool:
     return is_path_ending(target, variable.source.path) or bool(wildcard(f"*/{target}").fullmatch(variable.source.path))
-
-
-def _batches(watches: list[Watch]) -> Iterator[list[Watch]]:
-    """As many as one run can follow."""
-    return (watches[first : first + MOST_INTERVENTIONS] for first in range(0, len(watches), MOST_INTERVENTIONS))
 
 
 class _Log:
@@ -139,9 +136,26 @@ class GoldenVariables:
         is_shared = all(self._holders(whole)) and not (on == ON_WRITE and is_bit_field(probe.part))
         return self.watch(whole if is_shared else probe, on)
 
-    def _watching(self, rows: Sequence[tuple[object, ...]]) -> Machine:
+    @cached_property
+    def _first_own_step(self) -> int:
+        own, executed = self._golden.program.own_code(), self._golden.executed
+        return min((first.step for address, first in executed.items() if own.holds(address)), default=0)
+
+    def _first_step(self, watch: Watch) -> int:
+        """A local has no place before own code runs, and the loader may take most of a run's steps."""
+        lasts = watch.placements and self.placements[["start", "end"]][watch.first_placement].item() == ALWAYS
+        return 0 if lasts else self._first_own_step
+
+    def _batches(self, watches: Iterable[Watch]) -> Iterator[list[Watch]]:
+        """As many as one run can follow, and that start together."""
+        for _, group in groupby(sorted(watches, key=self._first_step), self._first_step):
+            while batch := list(islice(group, MOST_INTERVENTIONS)):
+                yield batch
+
+    def _watching(self, watches: Sequence[Watch], latest: int = NEVER) -> Machine:
         machine = self._golden.machine()
-        self._golden.intervene(machine, interventions(rows))
+        machine.run(min(self._first_step(watches[0]), latest))
+        self._golden.intervene(machine, interventions([intervention_row(Action(watch=watch)) for watch in watches]))
         return machine
 
     def log(self, probes: Sequence[Probe], on: int) -> None:
@@ -151,11 +165,8 @@ class GoldenVariables:
             for watch in dict.fromkeys(self._logged_watch(probe, on) for probe in probes)
             if watch not in self._logs
         ]
-        for watches in _batches(wanted):
-            machine, parts = (
-                self._watching([intervention_row(Action(watch=w._replace(logs=True))) for w in watches]),
-                [],
-            )
+        for watches in self._batches(wanted):
+            machine, parts = self._watching([watch._replace(logs=True) for watch in watches]), []
             while not machine.ending:
                 machine.run(machine.thread.steps + MOST_ACCESSES // (8 * len(watches)))
                 parts.append(machine.take_accesses())
@@ -181,8 +192,8 @@ class GoldenVariables:
         for probe, step in wanted:
             if probe.variable.address is None and (watch := self._logged_watch(probe, 0), step) not in self._locations:
                 steps[watch].add(step)
-        for watches in _batches(list(steps)):
-            machine = self._watching([intervention_row(Action(watch=watch)) for watch in watches])
+        for watches in self._batches(steps):
+            machine = self._watching(watches, min(min(steps[watch]) for watch in watches))
             for step, number in sorted((step, n) for n, watch in enumerate(watches) for step in steps[watch]):
                 machine.run(step + 1)  # a watch tells where it was before the last step
                 seen = Location(*nearest_at(machine.address, number, int(threads_at(self._golden.trace, step))))

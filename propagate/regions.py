@@ -96,8 +96,6 @@ def gaps(probes: Probes, threaded: bool = False) -> Iterator[Gap]:
             continue
         placed = Selection.of(((p.start, p.end) for p in variable.placements if is_followed(p)), "")
         if variable.address is None and not placed.ranges:
-            if variable.name.endswith("::this") and not probes.patterns:
-                continue  # it names no file, so a system header's cannot be told from the user's
             yield Gap(variable.name, None)
         elif variable.address is None and probes.patterns:
             missed = set(program.lines_in(Selection.of(variable.scope, ""))) - set(program.lines_in(placed))

@@ -114,6 +114,8 @@ def test_what_makes_it_unfair_is_pointed_out(campaign, tracer):
     [pair] = compare(campaign("PLAIN"), other).pairs
     words = ["detect_statuses", "targets", "tolerance", "hang_steps", "arguments"]
     assert all(word in caveat for word, caveat in zip(words, pair.caveats, strict=True))
+    [added] = compare(other, campaign("PLAIN")).pairs
+    assert ["no checks of its own" in one.caveats[0] for one in (pair, added)] == [False, True]
     other.with_name("golden").unlink()
     assert "may be unfair: a golden run is missing" in tracer("compare", campaign("PLAIN"), other)
 

@@ -40,8 +40,11 @@ def test_a_copy_that_never_runs_does_not_stand_for_its_function(inlined, tracer,
     assert "copied it" in tracer("inject", inlined.path, "-o", tmp_path / "f", *arguments, status=2)
 
 
-def test_inlined_code_counts_as_its_own_function(inlined, tmp_path):
-    assert {row.function for row in rows_of(inlined, tmp_path / "db", model="dest", targets=["control"])} == {"control"}
+def test_inlined_code_counts_as_its_own_function(inlined, tmp_path, tracer):
+    rows = rows_of(inlined, tmp_path / "db", model="dest", targets=["control"])
+    assert {row.function for row in rows} == {"control"}
+    faulty = inject(inlined, tmp_path / "faulty", [rows[0].fault])
+    assert f"{rows[0].source} in control" in tracer("diff", inlined.path, faulty.path)
 
 
 @pytest.mark.parametrize(

@@ -323,3 +323,19 @@ def test_advice_keeps_its_budget_and_never_looks_at_the_held_out_half():
     assert advised(percent=5, checks=1) == (["0"], 0.25)
     assert advised(percent=6) == (["3"], 0.5)
     assert advised(percent=0.5) == (["4"], 0)
+
+
+def test_advice_stops_no_more_benign_trials_than_it_may():
+    table = measured([[0, 1, 2, 4, 5], [0, 1, 4], [3, 4], [3, 6], [0]], [1] * 5, [1] * 8, [])
+    table.trials["outcome"][4:] = "benign"
+
+    def advised(benign):
+        return {one.check.description for one in advise(table, np.arange(5), Budget(benign=benign)).checks}
+
+    assert [advised(percent) for percent in (100, 25, 0)] == [{"0", "2"}, {"1", "2"}, {"4"}]
+
+
+def test_no_check_in_a_system_header_is_advised():
+    table = measured([[0, 1], [0]], [1, 1], [1, 1], [])
+    table.panel.checks[0] = Check("0", SourceLine("/usr/include/c++/12/bits/stl_tree.h", 9))
+    assert [one.check.description for one in advise(table, np.arange(2), Budget()).checks] == ["1"]

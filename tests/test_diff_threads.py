@@ -94,6 +94,17 @@ def test_a_counter_under_a_lock_differs_by_the_schedule_and_heals(run, isa):
     assert [node.location for node in found.signature.corruptions if node.is_root] == ["detour"]
 
 
+def test_a_fault_that_reorders_threads_without_a_branch_is_the_schedules_cause(run):
+    golden = run("x86-64", "count")
+    calls = [event for event in kernel_events(golden) if event.name == "futex" and event.result is not None]
+    hit = next(hit for hit, call in enumerate(calls, 1) if call.arguments[1] & 0x7F == 0)  # a wait, which may fail so
+    found = diff(
+        golden, inject(golden, golden.path.with_name("faulty"), [f"syscall:name=futex,hit={hit},errno=EAGAIN"])
+    )
+    for edges in (found.signature.edges, found.signature.probed_edges):
+        assert [(edge.source, edge.kind) for edge in edges if edge.target == "schedule"] == [("rax", "control")]
+
+
 @both_isas
 def test_two_seeds(run, isa):
     golden, other = run(isa, "square", quantum=10), run(isa, "square", seed=0, quantum=5000)

@@ -13,7 +13,7 @@ from injector.campaign.experiment_file import read_experiments
 from injector.graph import campaign_graph
 from injector.inject import inject
 from injector.results.file import Results
-from injector.signatures import Inquiry
+from injector.signatures import Inquiry, chosen_experiments
 from tests.campaigns import rows_of
 from tests.programs import ROOT, build
 from tracer.plugins import Plugin
@@ -153,6 +153,9 @@ def test_each_experiment_runs_on_each_input(folder, tracer):
     report = tracer("report", folder / "r.db")
     assert "r.db (code on b): 50 encoding faults" in report and "Between the 2 inputs" in report
     assert json.loads(tracer("graph", folder / "r.db", "--experiment", "sums on b", "--json"))["trials"] == 5 * 33
+    with closing(Results(folder / "r.db")) as results:
+        assert [one.number for one in chosen_experiments(results, Inquiry(experiment="code"))] == [2, 3]
+    assert "--experiment 'code on a'" in tracer("detectors", folder / "r.db", "--experiment", "code", status=2)
     assert rows[-1].fault in tracer(
         "inject", folder / "b", "-o", folder / "f", "--replay", folder / "r.db", "--row", len(rows)
     )

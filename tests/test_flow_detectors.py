@@ -204,6 +204,8 @@ BUILDS = [
     "winding.c ia32 -O2",
     "winding.c x86-64 -O0 -static",
     "winding.c x86-64 -O2 -g0",
+    "winding.c x86-64 -O2 -s",
+    "thrown.cpp ia32 -O2 -s",
     "winding.c arm -O2 -static",
     "winding.c aarch64 -O2 -static",
     "winding.c riscv64 -O2 -static",
@@ -227,7 +229,8 @@ def test_static_detectors_allow_paths_that_training_never_took(tmp_path, how):
     strict = Panel([ValidAddresses(untrained)])
     alarms = raised(strict, strict.alarms_in(fault_free(run).views(), run.summary.ending, run.steps))
     stores_to_null = source == "winding.c" and "cortex" not in isa
-    assert [check.description.split()[-1] for check in alarms] == ["signals"] * stores_to_null
+    named = [check.description.split()[-1] for check in alarms]
+    assert len(named) == stores_to_null if "-s" in flags else named == ["signals"] * stores_to_null
 
 
 @pytest.mark.parametrize("setting", ["watchdog.timeout=0", "watchdog.margin=nan", "watchdog.at=nowhere", "watchdog"])

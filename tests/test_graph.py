@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import sqlite3
 from collections import Counter
 from contextlib import closing
 from xml.etree import ElementTree
@@ -14,7 +15,7 @@ from injector import rerun
 from injector.criteria import Criteria
 from injector.inject import inject
 from injector.results.file import Results
-from injector.signatures import Inquiry, signatures
+from injector.signatures import Inquiry, no_outcomes, signatures
 from propagate.campaign_graph import Fold, Spread
 from propagate.campaign_graph_files import as_csv, as_gml
 from propagate.campaign_graph_picture import as_dot
@@ -222,6 +223,10 @@ def test_bad_input_gets_one_message(tracer, relay, tmp_path, monkeypatch):
     assert "is an input" in tracer("graph", relay, "--csv", relay, status=2)
     assert "has no experiment x" in tracer("graph", relay, "--experiment", "x", status=2)
     moved = relay_campaign(tmp_path, "-O0")
+    with closing(sqlite3.connect(shutil.copy(moved, tmp_path / "begun.db"))) as file, file:
+        file.execute("UPDATE settings SET value = 'false' WHERE name = 'finished'")
+    with closing(Results(tmp_path / "begun.db")) as begun:
+        assert "resumes it" in str(no_outcomes(begun))
     (tmp_path / "golden").rename(tmp_path / "elsewhere")
     assert "that is missing" in tracer("graph", moved, status=2)
     assert "36 trials" in tracer("graph", moved, "--golden", tmp_path / "elsewhere")

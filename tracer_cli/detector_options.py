@@ -32,6 +32,9 @@ _OPTIONS = [
         help="Advise so many evaluations for 100 golden steps. [5]",
     ),
     click.option("--max-checks", "checks", type=click.IntRange(1), metavar="N", help="Advise at most N checks. [10]"),
+    click.option(
+        "--max-benign", "benign", type=float, metavar="PERCENT", help="Advice may stop so many harmless faults. [100]"
+    ),
     click.option("--goal", type=click.Choice(["sdc", "failures"]), help="What the advice catches first. [sdc]"),
     click.option("--assertions", is_flag=True, default=None, help="Advise only checks that can be pasted as C."),
 ]
@@ -45,7 +48,8 @@ def detector_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def take_detector_options(options: dict[str, Any]) -> dict[str, Any]:
     """Those that were given. All are removed from `options`."""
-    names = ("train", "check", "custom", "only", "combine", "settings", "percent", "checks", "goal", "assertions")
+    names = ["train", "check", "custom", "only", "combine", "settings"]
+    names += ["percent", "checks", "benign", "goal", "assertions"]
     return {name: value for name in names if (value := options.pop(name)) not in (None, ())}
 
 

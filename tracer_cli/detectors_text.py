@@ -42,6 +42,9 @@ def cautions(evaluation: Evaluation) -> Iterator[str]:
         yield "False alarms were not measured: name fault-free runs of other inputs with --check."
     if count := int(evaluation.measured.fires_in_golden.sum()):
         yield f"Checks that fire in the fault-free golden run are credited with no fault. There are {count:,}."
+    if idle := [one.name for one in evaluation.scores if not one.score.checks and one.kind != Kind.COMBINATION]:
+        hint = "" if any(check.source for check in evaluation.measured.panel.checks) else " Most need a build with -g."
+        yield f"These found nothing to check in this program, so they catch nothing: {', '.join(idle)}.{hint}"
     if len(models := sorted(set(evaluation.measured.trials["model"].tolist()))) > 1:
         yield f"These rates pool faults of several models ({', '.join(models)}): --model scores one alone."
     if evaluation.measured.trials["repeats"].any() and any(one.name == "recomputation" for one in evaluation.scores):
@@ -126,6 +129,8 @@ def _advice_note(advice: Advice, checked: bool) -> str:
     score, thing = advice.score, "assertion" if advice.budget.assertions else "check"
     limits = f"{counted(advice.budget.checks, thing)} and {counted(advice.evaluations, 'evaluation')}"
     limits += f" ({advice.budget.percent:g}% of the golden run's steps)"
+    if advice.budget.benign < 100:
+        limits += f", stopping at most {advice.budget.benign:g}% of benign trials"
     left_out = f" False alarms ruled out {counted(advice.left_out, thing)}." if advice.left_out else ""
     if not advice.checks:
         goal = "SDC" if advice.budget.assertions and advice.budget.goal == "sdc" else "failure"

@@ -13,7 +13,7 @@ from tracer.binary.variables import Part
 from tracer.isa import isa_named
 from tracer.process import End
 from tracer.trace.file import Trace
-from tracer_cli.terminal import counted, some
+from tracer_cli.terminal import column_widths, counted, some
 
 _PARTINGS, _LINKS, _OTHERS, _SOURCES, _CONTEXT_BYTES = 3, 14, 8, 3, 24
 _NO_DIFFERENCE = "No difference: the runs execute the same instructions on the same values."
@@ -25,7 +25,7 @@ _some = partial(some, most=_OTHERS)
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Aligned columns. A row of one cell runs across them."""
-    widths = [max(map(len, column)) for column in zip(*(row for row in rows if len(row) > 1), strict=True)]
+    widths = column_widths(row for row in rows if len(row) > 1)
     for row in rows:
         yield ("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False))).rstrip()
 
@@ -83,7 +83,7 @@ class Report:
                 yield from ("", *lines)
 
     def _place(self, pc: int, thread: int | None = None) -> str:
-        line, function = self._program.line_at(pc), self._program.function_at(pc)
+        line, function = self._program.line_at(pc), self._program.source_function_at(pc)
         place = f"{line} in {function}" if line and function else self._program.describe(pc)
         return place if thread is None else f"thread {thread}, {place}"
 

@@ -17,7 +17,7 @@ from propagate.drawing import svg_text, write_text
 from tracer.errors import BadInput
 from tracer.files import refuse_overwriting
 from tracer_cli.progress import new_bar
-from tracer_cli.terminal import say
+from tracer_cli.terminal import counted, say
 
 _LONGEST_NAME = 80
 
@@ -48,7 +48,9 @@ def warn(results: Results, graphs: Graphs, progress: Progress) -> None:
     if "encoding" in graphs.models and len(graphs.models) > 1:
         say("These rates pool whole-run encoding faults with others, which are counted differently: graph them apart")
     if incomplete := graphs.whole.incomplete:
-        say(f"In {incomplete:,} trials a value had too many sources to keep, so some edges' counts are too low")
+        say(
+            f"In {counted(incomplete, 'trial')} a value had too many sources to keep, so some edges' counts are too low"
+        )
 
 
 def json_object(graphs: Graphs) -> dict[str, Any]:

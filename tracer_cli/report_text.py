@@ -78,8 +78,15 @@ def _line_ranges(lines: Sequence[Line]) -> Iterator[str]:
         yield f"{posixpath.basename(path)}:{numbers[0]}" + (f"-{numbers[-1]}" if len(numbers) > 1 else "")
 
 
+def _print_headers(report: Report) -> None:
+    if report.headers and not all(campaign.settings["targets"] for campaign in report.campaigns):
+        names = some([*map(posixpath.basename, report.headers)], 3)
+        advice = "A campaign with --target FILE keeps only the functions of your file, with what is inlined in them"
+        print(printable(f"Own code includes what was compiled from system headers: {names}. {advice}."))
+
+
 def _print_inputs(report: Report) -> None:
-    if report.inputs == 1:
+    if report.inputs == 1 and any(campaign.tallies for campaign in report.campaigns):
         print("These rates hold for this input alone. Others can differ by more than any interval: report several.")
     elif report.spreads:
         print(f"Between the {report.inputs} inputs:\n")
@@ -112,4 +119,5 @@ def print_report(report: Report) -> None:
             _print_campaign(campaign, tally)
     for _, tallies in itertools.groupby(report.groups, lambda tally: (tally.experiment, tally.model)):
         _print_groups(" / ".join(report.keys), list(tallies))
+    _print_headers(report)
     _print_inputs(report)

@@ -21,6 +21,8 @@ def cell_text(value: Cell, unit: Unit) -> str:
 def print_tables(tables: Sequence[Table]) -> None:
     for table in tables:
         print(printable(f"{table.title}. {table.note}".rstrip()), end="\n\n")
+        if not table.rows:
+            continue
         units = [column.unit for column in table.columns]
         rows = [[column.title for column in table.columns], *(list(map(cell_text, row, units)) for row in table.rows)]
         print_table(rows, [n for n, unit in enumerate(units) if unit == Unit.TEXT])

@@ -2,10 +2,12 @@
 
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import IO, Any
 
 from tracer.text import printable
+
+_WIDEST_COLUMN = 64
 
 
 def say(message: str) -> None:
@@ -18,10 +20,16 @@ def silence(stream: IO[Any]) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def column_widths(rows: Iterable[Sequence[str]]) -> list[int]:
+    """A very long cell, such as a C++ template's name, sticks out of its own row and moves no other."""
+    lengths = (map(len, column) for column in zip(*rows, strict=True))
+    return [max((length for length in column if length <= _WIDEST_COLUMN), default=0) for column in lengths]
+
+
 def print_table(rows: Sequence[Sequence[str]], texts: Collection[int] = (0,)) -> None:
     """The columns in `texts` are text, and the others are numbers. Nothing is ever cut or wrapped."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = column_widths(cells)
     for row in cells:
         print(
             "  ".join((str.ljust if n in texts else str.rjust)(cell, widths[n]) for n, cell in enumerate(row)).rstrip()

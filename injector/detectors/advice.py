@@ -9,6 +9,8 @@ import numpy as np
 from injector.detectors.measured import Measured
 from injector.detectors.scores import Score, Scorer
 from propagate.detectors.base import SILENT, Check
+from propagate.outcome import Outcome
+from tracer.binary.dwarf import is_library_source
 from tracer.errors import BadInput
 from tracer.trace.tables import Array
 
@@ -19,10 +21,13 @@ class Budget:
     checks: int = 10
     goal: str = "sdc"  # "sdc" puts SDCs first, and "failures" counts all failures alike
     assertions: bool = False  # only checks that can be pasted as C, and only for the goal
+    benign: float = 100  # the percentage of benign trials that the checks may stop
 
     def __post_init__(self) -> None:
         if not (0 < self.percent < math.inf and self.checks > 0):
             raise BadInput("--budget and --max-checks are numbers above 0")
+        if not 0 <= self.benign <= 100:
+            raise BadInput("--max-benign is a percentage from 0 to 100")
         if self.goal not in ("sdc", "failures"):
             raise BadInput(f"--goal is sdc or failures, and not {self.goal}")
 
@@ -42,24 +47,36 @@ class Advice(NamedTuple):
     left_out: int  # checks that were not considered, since they raised a false alarm
 
 
-def _best(measured: Measured, candidates: Array, trials: Array, evaluations: int, most: int) -> list[int]:
-    """No one ranking suits both limits, so it is tried by cost, by both limits and by catch alone."""
-    prices = np.maximum(measured.costs, 1)
-    overheads = (0, evaluations / max(most, 1), 1000 * evaluations)
-    tries = [measured.greedy(candidates, trials, prices, evaluations, most, overhead) for overhead in overheads]
+def _evaluations(measured: Measured, budget: Budget) -> int:
+    return int(measured.golden_steps * budget.percent / 100)
+
+
+def _best(measured: Measured, candidates: Array, goal: Array, chosen: list[int], budget: Budget) -> list[int]:
+    """To add to those chosen. No one ranking suits both limits, so it is tried by cost, by both and by catch alone."""
+    prices, passes = np.maximum(measured.costs, 1), measured.first_alarms(chosen) == SILENT
+    evaluations, most = _evaluations(measured, budget) - int(prices[chosen].sum()), budget.checks - len(chosen)
+    trials, benign = goal & ~measured.held_out & passes, measured.ended_in(Outcome.BENIGN) & ~measured.held_out
+    stoppable = measured.weight(benign) * budget.benign / 100 - measured.weight(benign & ~passes)
+    tries = [
+        measured.greedy(candidates, trials, prices, evaluations, most, overhead, benign & passes, stoppable)
+        for overhead in (0, evaluations / max(most, 1), 1000 * evaluations)
+    ]
     return min(tries, key=lambda one: (-(measured.coverage(one, trials) or 0), len(one), prices[one].sum()))
 
 
-def _choose(measured: Measured, candidates: Array, budget: Budget, evaluations: int) -> list[int]:
+def _choose(measured: Measured, candidates: Array, budget: Budget) -> list[int]:
     goals = [measured.sdcs] if budget.goal == "sdc" else [measured.failures]
     if budget.goal == "sdc" and not budget.assertions:
         goals.append(measured.failures)  # with whatever is left
     chosen: list[int] = []
     for goal in goals:
-        missed = goal & ~measured.held_out & (measured.first_alarms(chosen) == SILENT)
-        left = evaluations - int(np.maximum(measured.costs[chosen], 1).sum())
-        chosen += _best(measured, candidates, missed, left, budget.checks - len(chosen))
+        chosen += _best(measured, candidates, goal, chosen, budget)
     return chosen
+
+
+def _can_be_added(check: Check) -> bool:
+    """Nobody edits the system's headers."""
+    return not (check.source and is_library_source(check.source.path))
 
 
 def advise(measured: Measured, practical: Array, budget: Budget) -> Advice:
@@ -67,8 +84,9 @@ def advise(measured: Measured, practical: Array, budget: Budget) -> Advice:
     checks, scorer = measured.panel.checks, Scorer(measured, sampled=True, held_out=True)
     if budget.assertions:
         practical = measured.assertions_among(practical)
-    candidates, evaluations = measured.sound(practical), int(measured.golden_steps * budget.percent / 100)
-    chosen = _choose(measured, candidates, budget, evaluations)
+    practical = practical[np.array([_can_be_added(checks[number]) for number in practical], bool)]
+    candidates, evaluations = measured.sound(practical), _evaluations(measured, budget)
+    chosen = _choose(measured, candidates, budget)
     advised = [
         Advised(checks[number], int(measured.costs[number]), rank, scorer.score(chosen[:rank]))
         for rank, number in enumerate(chosen, 1)

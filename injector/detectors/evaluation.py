@@ -1,5 +1,6 @@
 """`tracer detectors`: which check, placed where, catches the most of a campaign's faults for the least."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -95,7 +96,10 @@ def _kinds(setup: Setup) -> list[type[Detector]]:
 def _experiments(results: Results, inquiry: Inquiry) -> list[Experiment]:
     experiments = chosen_experiments(results, inquiry)
     if len({experiment.settings["golden_digest"] for experiment in experiments}) > 1:
-        raise BadInput(f"the experiments of {results.path} have different golden runs: choose one with --experiment")
+        raise BadInput(
+            f"the experiments of {results.path} have different golden runs: "
+            f"choose one, as with --experiment {shlex.quote(experiments[0].settings['name'])}"
+        )
     return experiments
 
 

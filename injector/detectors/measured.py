@@ -87,20 +87,35 @@ class Measured:
         return self.weight(trials & (self.first_alarms(checks) != SILENT)) / total if total else None
 
     def greedy(
-        self, checks: Array, trials: Array, prices: Array, budget: float, most: int | None = None, overhead: float = 0
-    ) -> list[int]:
+        self, checks: Array, trials: Array, prices: Array, budget: float, most: int | None = None, overhead: float = 0,
+        harmless: Array | None = None, stoppable: float = 0,
+    ) -> list[int]:  # fmt: skip
         """In turn, the check that catches the most of the remaining trials for its price, while the budget lasts.
 
         `prices` has one above zero for each of the panel's checks. Of two that are as good, the cheaper to run wins.
         It picks at `most` so many. `overhead` is added to each price for ranking, and not for the budget.
+        Together the checks stop no more of the `harmless` trials than the weight `stoppable`.
         """
         alarms, chosen = self.alarms_of(checks), list[int]()
-        alarms = alarms[trials[alarms["trial"]]]
-        while len(chosen) != most and len(alarms := alarms[prices[alarms["check"]] <= budget]):
-            gains = np.bincount(alarms["check"], self.trials["weight"][alarms["trial"]], len(prices))
-            worth = gains / (prices + overhead)
+        alarms, stops = (
+            alarms[trials[alarms["trial"]]],
+            alarms[:0] if harmless is None else alarms[harmless[alarms["trial"]]],
+        )
+        while len(chosen) != most:
+            harms = self._weights_by_check(stops)
+            if not len(alarms := alarms[((prices <= budget) & (harms <= stoppable))[alarms["check"]]]):
+                break
+            worth = self._weights_by_check(alarms) / (prices + overhead)
             best = np.flatnonzero(worth == worth.max())
             chosen.append(int(best[self.costs[best].argmin()]))
-            budget -= prices[chosen[-1]]
-            alarms = alarms[~np.isin(alarms["trial"], alarms["trial"][alarms["check"] == chosen[-1]])]
+            budget, stoppable = budget - prices[chosen[-1]], stoppable - harms[chosen[-1]]
+            alarms, stops = _missed_by(chosen[-1], alarms), _missed_by(chosen[-1], stops)
         return chosen
+
+    def _weights_by_check(self, alarms: Array) -> Array:
+        return np.bincount(alarms["check"], self.trials["weight"][alarms["trial"]], len(self.costs))
+
+
+def _missed_by(check: int, alarms: Array) -> Array:
+    """The alarms of the trials in which this check has none."""
+    return alarms[~np.isin(alarms["trial"], alarms["trial"][alarms["check"] == check])]

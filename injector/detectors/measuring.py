@@ -12,7 +12,7 @@ from injector.detectors.panel import Panel, fault_free
 from injector.detectors.watching import Watcher
 from injector.golden import Golden
 from injector.results.file import Experiment, Results, Row
-from injector.signatures import Inquiry, Progress, Retrials, digest_rows, first_model
+from injector.signatures import Inquiry, Progress, Retrials, digest_rows, first_model, no_outcomes
 from propagate.detectors.base import SILENT
 from tracer.errors import BadInput
 from tracer.plugins import in_trial
@@ -84,7 +84,7 @@ def measure(
             raise BadInput(
                 f"{results.path} has no {inquiry.model} trial with an outcome: `tracer report` has its models"
             )
-        raise BadInput(f"{results.path} has no trial with an outcome: all are inactive or unsupported")
+        raise no_outcomes(results)
     for batch in batches:
         batch.alarms["trial"] += first
         first += len(batch.trials)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from injector.results.latencies import Stretch
+from tracer.binary.dwarf import is_library_source
 
 if TYPE_CHECKING:
     from injector.golden import Golden
@@ -27,16 +28,16 @@ class Branch(NamedTuple):
 
 class Coverage(NamedTuple):
     lines: list[Line]
-    branches: list[Branch]  # those that ran
+    branches: list[Branch]  # those that ran, less the system headers' if there are others
     stretches: Sequence[Stretch] = ()
 
 
 def _branches(golden: "Golden", selection: "Selection") -> list[Branch]:
     addresses, (taken, not_taken) = golden.addresses, golden.branch_ways
     ran = {int(addresses[n]): n for n in np.flatnonzero((taken | not_taken) & selection.contains(addresses))}
-    return [
-        Branch(address, golden.program.place(address), bool(taken[n]), bool(not_taken[n])) for address, n in ran.items()
-    ]
+    lines = {address: golden.program.line_at(address) for address in ran}
+    own = [address for address, line in lines.items() if not (line and is_library_source(line.path))] or ran
+    return [Branch(at, golden.program.place(at), bool(taken[ran[at]]), bool(not_taken[ran[at]])) for at in own]
 
 
 def stretches_of(golden: "Golden", selection: "Selection") -> list[Stretch]:

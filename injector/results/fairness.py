@@ -53,7 +53,9 @@ def _settings(before: Experiment, after: Experiment) -> Iterator[str]:
     old, new = before.settings, after.settings
     for name in sorted((old.keys() | new.keys()) - _EXPECTED_TO_DIFFER):
         if (old.get(name) or None) != (new.get(name) or None):
-            yield _differ(f"the setting {name} differs", old.get(name), new.get(name))
+            is_added = name in ("detect_functions", "detect_statuses") and not old.get(name)
+            excuse = ". That is right if the first program has no checks of its own" * is_added
+            yield _differ(f"the setting {name} differs", old.get(name), new.get(name)) + excuse
     chosen = any(one["hang_steps"] != default_hang_steps(one["golden_steps"]) for one in (old, new))
     if chosen and old["hang_steps"] != new["hang_steps"]:
         yield _differ("the setting hang_steps differs", old["hang_steps"], new["hang_steps"])

@@ -15,6 +15,7 @@ from injector.results.statistics import wilson_interval
 from injector.results.targets import Flip
 from injector.results.weights import Weighted, Weights, read_weights, weighted
 from propagate.outcome import FAILURES, Outcome
+from tracer.binary.dwarf import is_library_source
 from tracer.errors import BadInput
 from tracer.files import PathName
 
@@ -87,6 +88,7 @@ class Report(NamedTuple):
     line_count: int
     unreached_lines: list[Line]
     one_way_branches: list[Branch]
+    headers: list[str]  # the system's, whose templates and inline functions ran in the covered code
 
 
 @dataclass
@@ -139,7 +141,8 @@ def _spreads(campaigns: Sequence[Campaign]) -> list[Spread]:
     return [Spread(*key, min(seen.values()), max(seen.values())) for key, seen in rates.items() if len(seen) > 1]
 
 
-def _unreached(opened: Sequence[Results]) -> tuple[int, list[Line], list[Branch]]:
+def _unreached(opened: Sequence[Results]) -> tuple[int, list[Line], list[Branch], list[str]]:
+    """No input is expected to reach all of a system header, so its lines count only where there are no others."""
     lines: dict[tuple[str, int], bool] = defaultdict(bool)
     branches: dict[int, Branch] = {}
     for results in opened:
@@ -148,8 +151,10 @@ def _unreached(opened: Sequence[Results]) -> tuple[int, list[Line], list[Branch]
         for address, place, taken, not_taken in results.query("SELECT * FROM branches"):
             seen = branches.get(address, Branch(address, place, False, False))
             branches[address] = Branch(address, place, seen.taken or bool(taken), seen.not_taken or bool(not_taken))
-    unreached = [Line(*line, False) for line, reached in sorted(lines.items()) if not reached]
-    return len(lines), unreached, sorted(branch for branch in branches.values() if branch.taken != branch.not_taken)
+    own = {(path, line): reached for (path, line), reached in lines.items() if not is_library_source(path)} or lines
+    unreached = [Line(*line, False) for line, reached in sorted(own.items()) if not reached]
+    one_way = sorted(branch for branch in branches.values() if branch.taken != branch.not_taken)
+    return len(own), unreached, one_way, sorted({path for path, line in lines.keys() - own.keys() if lines[path, line]})
 
 
 def _check_comparable(experiments: Sequence[Experiment]) -> None:

@@ -15,7 +15,7 @@ from tracer.binary.constants import Constants, constants_of
 from tracer.binary.decoded import Decoded, decode
 from tracer.binary.dwarf import Range
 from tracer.binary.flow import FlowGraph
-from tracer.binary.landing_pads import landing_pads
+from tracer.binary.landing_pads import landing_pads, unwound_code
 from tracer.binary.module import Module
 from tracer.binary.names import STUB
 from tracer.binary.program import Program, Selection
@@ -73,6 +73,8 @@ def _functions(program: Program) -> list[list[Range]]:
             whole, is_cold, _ = symbol.linker_name.partition(".cold")
             known = (key for key in found if is_cold and key in ((whole, symbol.file), (whole, "")))
             found[next(known, (whole, symbol.file))].append((symbol.start, symbol.start + symbol.size))
+        known_code = Selection.of([*module.stub_code, *(span for spans in found.values() for span in spans)], "")
+        found |= {span: [span] for span in unwound_code(module) if not known_code.overlaps(*span)}  # if it is stripped
     return [ranges for function in found.values() if (ranges := _less_data(module, function))]
 
 
@@ -172,7 +174,7 @@ class OwnCode:
         numbers: dict[Check, int] = {}
         check_of, line_at = np.full(len(self.sites), NO_CHECK), functools.cache(self.program.line_at)
         for site, address in placed:
-            name = self.program.function_at(site.routine.graph.entry) or f"{site.routine.graph.entry:#x}"
+            name = self.program.function_at(entry := site.routine.graph.entry) or self.program.describe(entry)
             check = Check(f"{description} in {name}", line_at(address))
             check_of[site.number] = numbers.setdefault(check, len(numbers))
         return list(numbers), check_of

@@ -15,6 +15,7 @@ from propagate.engine.comparison import SIDES, STACK_SIZE, Comparison, Setting, 
 from propagate.engine.findings import Findings, Threads
 from propagate.engine.lifetimes import end_thread, give_way, go_alone, start_twins
 from propagate.engine.rows import NEVER, Table
+from propagate.engine.sources import KIND_BITS
 from propagate.engine.state import FAULTY, GOLDEN
 from propagate.engine.turns import Census, Cutter, Turn, shared_start
 from tracer.compiled import Array
@@ -42,7 +43,20 @@ def _date_schedule(found: Findings) -> Findings:
     first = effects[effects["first_step"].argmin()]
     schedule["first_instruction"] = found.locations["first_instruction"][first["target"]]
     schedule["first_step"] = schedule["healed_step"] = edges["first_step"][is_cause] = first["first_step"]
-    return found
+    return found if is_cause.any() else _blame_fault(found)
+
+
+def _blame_fault(found: Findings) -> Findings:
+    """A fault can reorder the threads with no branch, as a wake-up that fails does."""
+    steps = found.locations["first_step"]
+    roots = np.flatnonzero(found.locations["root"] * (steps <= steps[state.SCHEDULE]))
+    roots = roots[roots != state.SCHEDULE]
+    if not len(roots):
+        return found
+    edges = np.zeros(2, state.EDGES)
+    edges["sources"], edges["target"] = -(roots[steps[roots].argmin()] << KIND_BITS | state.CONTROL), state.SCHEDULE
+    edges["level"], edges["count"], edges["first_step"] = (state.DIRECT, state.PROBED), 1, steps[state.SCHEDULE]
+    return found._replace(edges=np.concatenate([found.edges, edges], dtype=state.EDGES))
 
 
 class ThreadedComparison(Comparison):
@@ -76,7 +90,11 @@ class ThreadedComparison(Comparison):
         self._finish_others(last)
         self._switch_to(last)
         only = [
-            [number for number, lineage in self._lineages[run].items() if lineage in self._made - other.keys()]
+            [
+                number
+                for number, lineage in self._lineages[run].items()
+                if lineage in self._made and lineage not in other
+            ]
             for run, other in ((GOLDEN, self._numbers[FAULTY]), (FAULTY, self._numbers[GOLDEN]))
         ]
         found = _date_schedule(self._findings(faulty.first_step))

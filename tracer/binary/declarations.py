@@ -71,7 +71,8 @@ def own_variables(module: Module, isa: Isa, in_frames: bool = True, pointers: in
                 die, name, scope = declaration
                 datatype = types.type_of(die)
                 placements = placer.placements(die, datatype.size, list(scope.ranges), scope.frame)
-                source = SourceLine(debug.source(die), value(die, "DW_AT_decl_line", 0))
+                path = debug.source(die) or debug.source(die.get_parent())  # `this` names no file of its own
+                source = SourceLine(path, value(die, "DW_AT_decl_line", 0))
                 copy = Variable(
                     len(variables), name, name, datatype, _storage(declaration, placements), scope.function, source,
                     unit.path, module.run_time_ranges(scope.ranges), placements,

@@ -1,4 +1,4 @@
-"""Where the unwinder may enter a function: the landing pads that its exception table names."""
+"""What the unwinder knows of functions: where they lie, and the landing pads at which it may enter them."""
 
 import io
 import struct
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from elftools.common.construct_utils import ULEB128
 from elftools.dwarf.callframe import FDE
 
+from tracer.binary.dwarf import Range
 from tracer.binary.module import Module
 
 _OMITTED = 0xFF
@@ -22,11 +23,23 @@ def landing_pads(module: Module) -> set[int]:
         return {start + offset for start, table in tables for offset in _offsets(module, table) if offset}
 
 
+def unwound_code(module: Module) -> list[Range]:
+    """The functions that `.eh_frame` describes, which stripping leaves. At link-time addresses."""
+    with module.debug.parsing():
+        spans = ((entry["initial_location"], entry["address_range"]) for entry in _frame_entries(module))
+        return [(start, start + size) for start, size in spans if size]
+
+
+def _frame_entries(module: Module) -> Iterator[FDE]:
+    entries = module.debug.dwarf.EH_CFI_entries() if module.debug.dwarf.has_EH_CFI() else ()
+    return (entry for entry in entries if isinstance(entry, FDE) and module.debug.is_code(entry["initial_location"]))
+
+
 def _dwarf_tables(module: Module) -> Iterator[tuple[int, int]]:
     """Each function's start, and its table."""
-    if any(section.name == ".gcc_except_table" for section in module.sections) and module.debug.dwarf.has_EH_CFI():
-        for entry in module.debug.dwarf.EH_CFI_entries():
-            if isinstance(entry, FDE) and entry.lsda_pointer and module.debug.is_code(entry["initial_location"]):
+    if any(section.name == ".gcc_except_table" for section in module.sections):
+        for entry in _frame_entries(module):
+            if entry.lsda_pointer:
                 yield module.run_time(entry["initial_location"]), module.run_time(entry.lsda_pointer)
 
 
