@@ -99,13 +99,17 @@ def _status(kernel: Core, number: int, thread: Thread) -> int:
 
 
 def _statuses(kernel: Core, before: State) -> tuple[ThreadStatus, ...]:
-    """Without signals, a thread that has not changed keeps its status. Most have not."""
+    """Without signals or a jump in time, a thread that has not changed keeps its status. Most have not."""
     has_signals, old = before.signals.pending or kernel.state.signals.pending, before.threads.members
-    known = {} if has_signals else dict(zip(old, before.threads.statuses, strict=False))
+    known = (
+        {}
+        if has_signals or before.time is not kernel.state.time
+        else dict(zip(old, before.threads.statuses, strict=False))
+    )
     return tuple(
         known[number]
         if number in known and old[number] is one
-        else ThreadStatus(number, one.slot, _status(kernel, number, one))
+        else ThreadStatus(number, one.slot, _status(kernel, number, one), one.wait is not None)
         for number, one in kernel.state.threads.members.items()
     )
 
