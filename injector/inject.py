@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from weakref import WeakSet
 
 from injector.criteria import Criteria, Judge
 from injector.faults import Encoding, Fault, Mutate, parse_trial
@@ -23,6 +24,7 @@ from tracer.trace.tables import MEMORY, Array
 from tracer.words import WORD, unsigned
 
 _ELF_MAGIC = b"\x7fELF"
+_REPLAYED = WeakSet[Trace]()  # known to run to their recorded ends. Only a simulator could do otherwise the next time
 
 
 def _lowered(golden: Golden, faults: Sequence[Fault | str], custom_model: Plugin | None = None) -> Trial:
@@ -78,7 +80,9 @@ def inject(
     run = Golden(golden, simulator, swaps)
     trial, judge = _lowered(run, faults, custom_model), Judge(run, criteria or Criteria())
     with writing(output) as writer:
-        run.check_replay(run.machine())
+        if simulator or golden not in _REPLAYED:
+            run.check_replay(run.machine())
+            _REPLAYED.add(golden)
         host = run.host()
         machine = run.machine(host)
         machine.detect(judge.detectors)

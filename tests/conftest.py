@@ -5,7 +5,6 @@ import pytest
 
 from benchmarks.workloads import workload
 from injector.golden import Golden
-from tracer.binary.program import Program
 from tracer.garbage import collect_seldom
 from tracer.record import record
 from tracer_cli.main import run
@@ -15,6 +14,11 @@ def pytest_collection_finish():
     """As the command does. Numba leaves millions of objects, and each full collection would walk them all."""
     gc.freeze()
     collect_seldom()
+
+
+def pytest_runtest_logfinish():
+    """Free the test's machines. They would pile up to gigabytes, and each campaign's fork pays for every page."""
+    gc.collect(1)
 
 
 @pytest.fixture(scope="session")
@@ -42,12 +46,11 @@ def golden(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def analysed_once():
-    """Calls that are given the same `Trace` share its DWARF, calls and mutants, which cost more than short trials."""
+    """Calls that are given the same `Trace` share its profile, calls and mutants, which cost more than short trials."""
     shared = functools.lru_cache(16)(Golden)
     with pytest.MonkeyPatch.context() as patch:
         for module in ("injector.inject", "injector.campaign.experiment"):
             patch.setattr(f"{module}.Golden", lambda trace, simulator, swaps: shared(trace, simulator, tuple(swaps)))
-        patch.setattr(Program, "of", functools.lru_cache(16)(Program.of))
         yield
 
 

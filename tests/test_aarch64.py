@@ -13,7 +13,7 @@ from injector.robustness.driver import CallPlan, drive
 from tests.campaigns import rows_of
 from tests.programs import TOOLCHAINS, build
 from tests.test_call_faults import CHANGES
-from tests.test_mutate import MISTAKES, PLAIN, edited, fault, line_of
+from tests.test_mutate import MISTAKES, PLAIN, fault, mistaken
 from tests.test_traps import record_on_both_engines
 from tracer.errors import BadInput
 from tracer.isa import isa_named
@@ -23,6 +23,8 @@ from tracer.isa.rewriting import Relation, Verb
 from tracer.process import Cause, End
 from tracer.record import record
 from tracer.trace.tables import REGISTER_WORDS
+
+pytestmark = pytest.mark.usefixtures("analysed_once")
 
 NAME = "aarch64"
 ISA, TOOLCHAIN = isa_named(NAME), TOOLCHAINS[NAME]
@@ -183,9 +185,8 @@ def test_a_rewriting_is_what_the_assembler_makes(assembled, old, method, argumen
 
 @pytest.mark.parametrize(("mark", "operator", "site", "old", "new", "words"), MISTAKES)
 def test_a_mutant_does_what_the_mistake_in_the_source_does(golden, tmp_path, mark, operator, site, old, new, words):
-    edit = (line_of(mark), old, new) if old else (line_of("else"), "audit(6);", "")
     faulty = inject(golden(build("ledger.c", NAME, *PLAIN)), tmp_path / "faulty", [fault(mark, operator, site)])
-    assert (faulty.summary.ending.status, faulty.outputs["stdout"]) == TOOLCHAIN.under_qemu(edited(*edit, NAME, PLAIN))
+    assert (faulty.summary.ending.status, faulty.outputs["stdout"]) == mistaken(mark, old, new)
     assert words.replace("2.0", "2") in faulty.summary.trial.faults[0].effect
 
 

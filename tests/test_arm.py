@@ -12,7 +12,7 @@ from injector.inject import inject
 from tests.campaigns import rows_of
 from tests.programs import TOOLCHAINS, build
 from tests.test_call_faults import CHANGES
-from tests.test_mutate import MISTAKES, PLAIN, edited, fault, line_of
+from tests.test_mutate import MISTAKES, PLAIN, fault, mistaken
 from tests.test_traps import record_on_both_engines
 from tracer.binary.flow import FlowGraph
 from tracer.errors import BadInput
@@ -25,6 +25,8 @@ from tracer.isa.rewriting import Relation, Verb
 from tracer.process import Cause, End
 from tracer.record import record
 from tracer.trace.tables import INDIRECT_JUMP, REGISTER_WORDS
+
+pytestmark = pytest.mark.usefixtures("analysed_once")
 
 NAME, ARM = "arm", 0
 ISA, TOOLCHAIN = isa_named(NAME), TOOLCHAINS[NAME]
@@ -265,9 +267,9 @@ def test_a_jump_is_what_the_assembler_makes(assembled, mode, distance):
 def test_a_mutant_does_what_the_mistake_in_the_source_does(
     golden, tmp_path, code, mark, operator, site, old, new, words
 ):
-    edit, flags = (line_of(mark), old, new) if old else (line_of("else"), "audit(6);", ""), (*PLAIN, code)
+    flags = (*PLAIN, code)
     faulty = inject(golden(build("ledger.c", NAME, *flags)), tmp_path / "faulty", [fault(mark, operator, site)])
-    assert (faulty.summary.ending.status, faulty.outputs["stdout"]) == TOOLCHAIN.under_qemu(edited(*edit, NAME, PLAIN))
+    assert (faulty.summary.ending.status, faulty.outputs["stdout"]) == mistaken(mark, old, new)
     assert words.replace("2.0", "2") in faulty.summary.trial.faults[0].effect
 
 

@@ -123,7 +123,7 @@ def really_invalid(bits, codes):
 @widths
 def test_every_bit_of_every_example_agrees_with_capstone(golden_of, bits):
     their_fields = functools.cache(lambda encoding: second_decoder.fields(bits, encoding))
-    compared, disputed, long_nops = Counter(), defaultdict(list), 0
+    compared, disputed, long_nops, preserving = Counter(), defaultdict(list), 0, set()
     for golden in (golden_of(path, bits, level) for path in sorted(EXAMPLES.glob("*/*.c")) for level in ("-O0", "-O2")):
         image, shift = golden.trace.file(golden.summary.launch.executable).data, text_shift(golden)
         for instruction in own_instructions(golden):
@@ -131,8 +131,11 @@ def test_every_bit_of_every_example_agrees_with_capstone(golden_of, bits):
             assert second_decoder.decoded(bits, image[offset : offset + 15])[0] == len(encoding)
             assert image.startswith(encoding, offset) and len(their_fields(encoding)) == 8 * len(encoding)
             for bit, theirs in enumerate(their_fields(encoding)):
+                compared[theirs.field] += 1
+                # What a flip that keeps the length makes depends on nothing else. One bit still tries the offset.
+                if (encoding, bit) in preserving and bit != offset % (8 * len(encoding)):
+                    continue
                 flip = label(golden, instruction, bit)
-                compared[flip.field] += 1
                 assert flip.file_offset == offset + bit // 8
                 if (ours := Field(flip.field, flip.subfield, flip.width, flip.use, flip.jump_bit)) != theirs:
                     opcode = encoding.lstrip(second_decoder.PREFIXES[bits])[:2].hex()
@@ -143,6 +146,8 @@ def test_every_bit_of_every_example_agrees_with_capstone(golden_of, bits):
                 alignment = "invalid" if not size else "preserved" if size == len(encoding) else "realigned"
                 if flip.alignment != alignment:
                     disputed[settled(bits, code, flip.alignment, alignment)].append(code)
+                elif alignment == "preserved" and ours == theirs:
+                    preserving.add((encoding, bit))
     assert not set(disputed) - set(VALIDITY)
     counts = {name: len(codes) for name, codes in disputed.items()}
     print(f"{compared.total()} bits; fields: {long_nops} in long NOPs; validity: {counts}")

@@ -16,6 +16,7 @@ from injector.mutation.operators import Operator
 from tests.campaigns import rows_of
 from tests.programs import BUILT, GUESTS, build
 from tracer.binary.flow import FlowGraph
+from tracer.files import replacing
 from tracer.record import record
 from tracer.trace.tables import INDIRECT_JUMP
 
@@ -72,8 +73,15 @@ def edited(line, old, new, bits, flags):
     text = "\n".join(lines)
     source = BUILT / f"ledger-{hashlib.sha256(text.encode()).hexdigest()[:12]}-{bits}{flags[0]}.c"
     BUILT.mkdir(parents=True, exist_ok=True)
-    source.write_text(text)
+    with replacing(source) as file:  # another process may be compiling it
+        file.write(text.encode())
     return build(source, bits, *flags)
+
+
+def mistaken(mark, old, new):
+    """The exit status and output with one of MISTAKES in the source, which are the same on any processor."""
+    edit = (line_of(mark), old, new) if old else (line_of("else"), "audit(6);", "")
+    return natively(edited(*edit, 64, PLAIN))
 
 
 @pytest.fixture(scope="module")
@@ -104,8 +112,7 @@ def test_every_operator_is_tried():
 def test_a_mutant_does_what_the_mistake_in_the_source_does(
     golden, campaign, tmp_path, bits, mark, operator, site, old, new, words
 ):
-    edit = (line_of(mark), old, new) if old else (line_of("else"), "audit(6);", "")
-    expected, original = natively(edited(*edit, bits, PLAIN)), natively(build("ledger.c", bits, *PLAIN))
+    expected, original = mistaken(mark, old, new), natively(build("ledger.c", bits, *PLAIN))
     row = campaign(bits)[1][fault(mark, operator, site)]
     assert expected != original and row.outcome == ("sdc" if expected[0] == original[0] else "crash")
     assert words in row.change and (row.source, row.operator) == (f"ledger.c:{line_of(mark)}", operator)

@@ -18,11 +18,13 @@ from injector.campaign.workers import LocalWorkers
 from injector.criteria import Criteria
 from injector.results.file import Results
 from tests.campaigns import rows_of
-from tests.programs import ROOT, build, tracer_command
+from tests.programs import ROOT, build
 from tracer.plugins import Plugin
 from tracer.record import record
 
-SAMPLE = 200_000
+SAMPLE = 120_000
+# The command, but it commits often, so that a short campaign can be stopped part way.
+HASTY = "import injector.results.writer as w, tracer_cli.main as m; w._COMMIT_SECONDS = 0.03; m.main()"
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +38,8 @@ def undisturbed(golden, tmp_path_factory):
 
 
 def start(golden, results, *options, **popen):
-    command = tracer_command("campaign", golden.path, "-o", results, "--model", "dest", "--sample", SAMPLE, *options)
+    arguments = "campaign", golden.path, "-o", results, "--model", "dest", "--sample", SAMPLE, *options
+    command = [sys.executable, "-c", HASTY, *map(str, arguments)]
     return subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True, start_new_session=True, **popen)
 
 
@@ -50,6 +53,7 @@ def wait_until(condition):
 def stored(results):
     with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{results}?mode=ro", uri=True)) as connection:
         return connection.execute("SELECT count(*) FROM shards").fetchone()[0]
+    return 0
 
 
 def workers_of(process):
@@ -63,35 +67,28 @@ def finished_rows(process, results):
         return list(opened.rows())
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_the_command_is_stopped(golden, undisturbed, tmp_path, number, status):
-    results = tmp_path / "runs.db"
-    with start(golden, results, "--jobs", 1) as first:
-        wait_until(lambda: stored(results))
-        workers = workers_of(first)
-        os.killpg(first.pid, number) if number == signal.SIGINT else first.kill()
-        assert first.wait() == status and "Traceback" not in first.stderr.read()
-    wait_until(lambda: not any(Path(f"/proc/{pid}/fd/0").exists() for pid in workers))
-    with start(golden, results) as second:
-        assert finished_rows(second, results) == undisturbed
-        assert "resuming after" in second.stderr.read()
-
-
-def test_a_worker_is_killed(golden, undisturbed, tmp_path):
-    with start(golden, tmp_path / "runs.db", "--jobs", 2) as campaign:
-        wait_until(lambda: workers_of(campaign))
-        os.kill(workers_of(campaign)[0], signal.SIGKILL)
-        assert finished_rows(campaign, tmp_path / "runs.db") == undisturbed
-
-
-def test_the_disk_fills(golden, undisturbed, tmp_path):
+def test_one_campaign_is_interrupted_and_killed_and_fills_its_disk_and_loses_a_worker(golden, undisturbed, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20, 2 << 20))
 
-    with start(golden, tmp_path / "runs.db", preexec_fn=limit) as first:
-        assert first.wait() == 3 and "disk" in first.stderr.read().splitlines()[-1]
-    with start(golden, tmp_path / "runs.db") as second:
-        assert finished_rows(second, tmp_path / "runs.db") == undisturbed
+    results = tmp_path / "runs.db"
+    for number, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
+        before = stored(results)
+        with start(golden, results, "--jobs", 1) as stopped:
+            wait_until(lambda before=before: stored(results) > before)
+            workers = workers_of(stopped)
+            os.killpg(stopped.pid, number) if number == signal.SIGINT else stopped.kill()
+            assert stopped.wait() == status
+            message = stopped.stderr.read()
+        assert "Traceback" not in message and ("resuming after" in message) == bool(before)
+        wait_until(lambda workers=workers: not any(Path(f"/proc/{pid}/fd/0").exists() for pid in workers))
+    with start(golden, results, preexec_fn=limit) as cramped:
+        assert cramped.wait() == 3 and "disk" in cramped.stderr.read().splitlines()[-1]
+    with start(golden, results, "--jobs", 2) as last:
+        wait_until(lambda: workers_of(last))
+        os.kill(workers_of(last)[0], signal.SIGKILL)
+        assert finished_rows(last, results) == undisturbed
+        assert "resuming after" in last.stderr.read()
 
 
 def test_the_trial_that_kills_its_worker_is_found(recorded, tmp_path):

@@ -10,7 +10,7 @@ from injector.inject import inject
 from injector.recoding import Recoding
 from tests.programs import GUESTS, TOOLCHAINS, build
 from tests.test_call_faults import CHANGES
-from tests.test_mutate import MISTAKES, PLAIN, edited, fault, line_of
+from tests.test_mutate import MISTAKES, PLAIN, fault, mistaken
 from tests.test_traps import record_on_both_engines
 from tracer.errors import BadInput
 from tracer.isa import isa_named
@@ -18,6 +18,8 @@ from tracer.isa.anatomy import Group
 from tracer.isa.riscv64.decoding import FORMATS, decode, encode, size_of
 from tracer.process import End
 from tracer.record import record
+
+pytestmark = pytest.mark.usefixtures("analysed_once")
 
 ISA, TOOLS = isa_named("riscv64"), TOOLCHAINS["riscv64"]
 
@@ -136,9 +138,8 @@ def test_both_engines_do_as_qemu_does(tmp_path, case):
 def test_a_mutant_does_what_the_mistake_in_the_source_does(tmp_path):
     golden = record(tmp_path / "golden", [str(build("ledger.c", "riscv64", *PLAIN))])
     for mark, operator, site, old, new, _ in MISTAKES:
-        edit = (line_of(mark), old, new) if old else (line_of("else"), "audit(6);", "")
         faulty = inject(golden, tmp_path / "faulty", [fault(mark, operator, site)])
-        expected = under_qemu(edited(*edit, "riscv64", PLAIN))
+        expected = mistaken(mark, old, new)
         assert (faulty.summary.ending.status, faulty.outputs["stdout"]) == expected, (mark, operator)
 
 

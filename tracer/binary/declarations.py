@@ -4,6 +4,7 @@ import posixpath
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 
 from tracer.binary.datatypes import DataType, TypeReader
 from tracer.binary.dwarf import Range, value
@@ -54,10 +55,11 @@ class Variable:
         return [placement for placement in self.placements if placement.start <= pc < placement.end]
 
 
+@lru_cache(16)
 def own_variables(module: Module, isa: Isa, in_frames: bool = True, pointers: int = 0) -> list[Variable]:
     """Without `in_frames`, locals get no placements, which spares reading the unwinding tables.
 
-    Types follow that many `pointers` in a row.
+    Types follow that many `pointers` in a row. Callers share the answer, and must not change it.
     """
     debug = module.debug
     if not debug.own_units:

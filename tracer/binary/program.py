@@ -6,6 +6,7 @@ Only the files themselves are read, never separate debug files, so a trace means
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from tracer.trace.file import Trace
 
 __all__ = ["Module", "Named", "Program", "Selection", "SourceLine"]
+
+_MODULES_KEPT = 8
 
 
 class Named(NamedTuple):
@@ -52,7 +55,7 @@ class Program:
         for mapping in sorted(self._mappings, key=lambda mapping: mapping.name != self._path):
             if not any(known.path == mapping.name and known.start <= mapping.start < known.end for known in modules):
                 with contextlib.suppress(ELFError):  # a program may map any file as executable
-                    modules.append(Module(mapping, self._contents(mapping.name)))
+                    modules.append(_module(mapping, self._contents(mapping.name), threading.get_ident()))
         if not modules or modules[0].path != self._path:
             raise BadInput(f"{self._path} has no code")
         return modules
@@ -156,6 +159,12 @@ class Program:
     @functools.cached_property
     def _lookup(self) -> Lookup:
         return Lookup(self.modules, self._own_code)
+
+
+@functools.lru_cache(_MODULES_KEPT)
+def _module(mapping: Mapping, data: bytes, _thread: int) -> Module:
+    """Traces of one program share what has been parsed of it. Threads do not, as parsing moves its streams."""
+    return Module(mapping, data)
 
 
 def _named(module: Module | None, symbol: Symbol | None) -> Named | None:

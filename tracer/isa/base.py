@@ -8,7 +8,7 @@ Flows follow the link register. CALL is whatever writes it while jumping. RETURN
 program counter from the stack. A tail call is a JUMP or an INDIRECT_JUMP. A direct jump with a condition is a BRANCH.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple, Protocol
 
 from tracer.guest import Guest
@@ -132,7 +132,7 @@ class Processor(Guest, Protocol):
         """The descriptor that a selector names, or 0."""
 
 
-class Isa(Protocol):
+class Isa(Hashable, Protocol):
     """In one mode. `isa_named` gives mode 0, so ask `in_mode` before handing over an encoding."""
 
     name: str

@@ -38,6 +38,7 @@ from tracer.words import signed, unsigned
 _ROW = struct.Struct("<q16siiihB?6Bb4B?HB?HH")  # DECODED, which this writes several times as fast as NumPy
 _ENTRY = struct.Struct("<q16siiHBB??H")  # INSTRUCTION
 _UNDESCRIBED = -1
+_KEPT = 1 << 16  # answers about instructions, for the next machine of this process
 _MISALIGNED = Screening(hazard=RAISES, signal=SIGBUS, cause=Cause.MISALIGNED_ACCESS)
 _NEED_LANES = frozenset((ALIGNED, BOXES, PICKS, MASKING, MOVES_STACK, RESTORES, TRUNCATES, TESTS))
 _IDLE_FLOWS = {NEXT: NEXT, SYSTEM_CALL: NEXT, REPEAT: REPEAT}
@@ -49,9 +50,30 @@ def lane_row(lane: Sequence[Any], name: int) -> tuple[int, ...]:
     return (*map(signed, lane[:_NAME]), name, *lane[_NAME + 1 :])
 
 
-@functools.lru_cache(1 << 16)
-def _packed(lanes: tuple[Lane, ...], names: tuple[int, ...]) -> bytes:
-    return np.array(list(map(lane_row, lanes, names)), LANE).tobytes()
+class _Lanes:
+    """An instruction's lanes, as all machines share them. Each machine numbers their names in its own way."""
+
+    def __init__(self, lanes: tuple[Lane, ...]) -> None:
+        self._lanes, self.names = lanes, tuple(lane.name for lane in lanes)
+        self._rows: dict[tuple[int, ...], bytes] = {}
+
+    def rows(self, numbers: tuple[int, ...]) -> bytes:
+        if (rows := self._rows.get(numbers)) is None:
+            rows = self._rows[numbers] = np.array(list(map(lane_row, self._lanes, numbers)), LANE).tobytes()
+        return rows
+
+
+_shared_lanes = functools.lru_cache(_KEPT)(_Lanes)
+
+
+@functools.lru_cache(_KEPT)
+def _lanes_at(isa: Isa, address: int, encoding: bytes, mode: int, idle: bool) -> _Lanes:
+    return _shared_lanes(isa.in_mode(mode).lanes(encoding, address, idle) if encoding else ())
+
+
+@functools.lru_cache(_KEPT)
+def _screened(isa: Isa, code: bytes) -> tuple[tuple[bytes, Screening], ...]:
+    return tuple(isa.screen(code))
 
 
 class Catalogue:
@@ -68,6 +90,7 @@ class Catalogue:
         self._entry_of: dict[tuple[int, bytes, int, bool, bool], int] = {}
         self._decoded: set[tuple[int, bytes, int]] = set()
         self._names: dict[str, int] = {}
+        self._numbers: dict[tuple[str, ...], tuple[int, ...]] = {}  # of an instruction's names
         self._unsafe = re.compile(isa.unsafe_code, re.DOTALL)
         self._barriers: set[int] = set()
         self.in_scope: Callable[[int], bool] = lambda _address: True
@@ -86,7 +109,9 @@ class Catalogue:
         if cpu.decoded_count < len(self._decoded):  # the table has been emptied
             self._decoded.clear()
         describes, cpu.wants_lanes = cpu.recorder.on or cpu.thread.strict or cpu.following or cpu.wants_lanes, False
-        for encoding, screening in self._isa.in_mode(mode).screen(bytes(self._window[: cpu.window_size])):
+        isa, code = self._isa.in_mode(mode), bytes(self._window[: cpu.window_size])
+        # A trial's code is seldom met again, and seldom needed to the end of its block.
+        for encoding, screening in isa.screen(code) if cpu.intervention_count else _screened(isa, code):
             if address != start and not describes and (address, encoding, mode) in self._decoded:
                 break  # back in step with what is known, as soon happens after an encoding fault
             mode = self.add(address, encoding, screening, mode, describes)
@@ -122,20 +147,25 @@ class Catalogue:
         """The INSTRUCTION with this encoding, followed by its bare twin where the recording is limited."""
         limited = self._cpu.recorder.limited or self.always_twins
         key = address, encoding, mode, idle, limited
-        if key not in self._entry_of:
-            if self._entry_count + 2 > MOST_ENTRIES or self._lane_count + MOST_LANES_OF_ONE > MOST_LANES:
-                raise BadInput(f"the program runs more than {self._entry_count:,} different instructions")
-            index = self._entry_of[key] = self._entry_count
-            lanes = self._isa.in_mode(mode).lanes(encoding, address, idle) if encoding else ()
-            common, at = (signed(address), encoding, self._lane_count, index), index * _ENTRY.size
-            _ENTRY.pack_into(self._entry_bytes, at, *common, len(lanes), len(encoding), flow, False, idle, mode)
-            if limited:
-                _ENTRY.pack_into(self._entry_bytes, at + _ENTRY.size, *common, 0, len(encoding), flow, True, idle, mode)
-            rows = _packed(lanes, tuple([self._names.setdefault(lane.name, len(self._names)) for lane in lanes]))
-            self._lane_bytes[self._lane_count * LANE.itemsize :][: len(rows)] = rows
-            self._entry_count += 1 + limited
-            self._lane_count += len(lanes)
-        return self._entry_of[key]
+        if (index := self._entry_of.get(key)) is not None:
+            return index
+        index, first_lane = self._entry_count, self._lane_count
+        if index + 2 > MOST_ENTRIES or first_lane + MOST_LANES_OF_ONE > MOST_LANES:
+            raise BadInput(f"the program runs more than {index:,} different instructions")
+        lanes = _lanes_at(self._isa, address, encoding, mode, idle)
+        count, size, pc, at = len(lanes.names), len(encoding), signed(address), index * _ENTRY.size
+        pack, entries = _ENTRY.pack_into, self._entry_bytes
+        pack(entries, at, pc, encoding, first_lane, index, count, size, flow, False, idle, mode)
+        if limited:
+            pack(entries, at + _ENTRY.size, pc, encoding, first_lane, index, 0, size, flow, True, idle, mode)
+        rows, at = lanes.rows(self._numbers.get(lanes.names) or self._number(lanes.names)), first_lane * LANE.itemsize
+        self._lane_bytes[at : at + len(rows)] = rows
+        self._entry_of[key], self._entry_count, self._lane_count = index, index + 1 + limited, first_lane + count
+        return index
+
+    def _number(self, names: tuple[str, ...]) -> tuple[int, ...]:
+        self._numbers[names] = tuple(self._names.setdefault(name, len(self._names)) for name in names)
+        return self._numbers[names]
 
     def locate(self, lane: Lane) -> int:
         """The address that a memory lane names, with the registers as they are now."""

@@ -1,6 +1,7 @@
 """Setting up the two Unicorn engines, their shared arena and the record that their hooks work on."""
 
 import ctypes
+import functools
 import mmap
 import weakref
 from typing import Any
@@ -27,6 +28,7 @@ _TRANSLATION_BUFFER = 64 << 20
 _MOST_NARROW_FRAMES = (7 << 29) // PAGE  # an emulator with 32-bit addresses wraps around in a larger arena
 _HLT = b"\xf4"
 _NO_RESERVE = 0x4000  # MAP_NORESERVE, which Python names only from 3.13
+_as_ctypes = functools.cache(np.ctypeslib.as_ctypes_type)
 
 
 def lazy_memory(size: int) -> mmap.mmap:
@@ -41,7 +43,7 @@ def address_of_buffer(buffer: mmap.mmap) -> int:
 def lazy_record(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     """Two views of one new record: with ctypes, quick for single fields, and with NumPy, for its arrays."""
     memory = lazy_memory(dtype.itemsize)
-    return np.ctypeslib.as_ctypes_type(dtype).from_buffer(memory), np.frombuffer(memory, dtype)[0]
+    return _as_ctypes(dtype).from_buffer(memory), np.frombuffer(memory, dtype)[0]
 
 
 class Emulators:

@@ -1,6 +1,7 @@
 """Filling a template, and writing it as one file that can load nothing else."""
 
 import base64
+import functools
 import hashlib
 import os
 from collections.abc import Sequence
@@ -28,7 +29,9 @@ def _asset(name: str) -> str:
     return resources.files("tracer_cli.page").joinpath("templates", name).read_text(encoding="utf-8")
 
 
-def render(template: str, scripts: Sequence[str], **values: Any) -> str:
+@functools.cache
+def _environment() -> jinja2.Environment:
+    """It keeps the templates that it has compiled."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tracer_cli.page"),
         autoescape=True,
@@ -38,10 +41,14 @@ def render(template: str, scripts: Sequence[str], **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.globals |= {"chart_of": chart_of, "grid_of": grid_of}
+    return environment
+
+
+def render(template: str, scripts: Sequence[str], **values: Any) -> str:
     script = "\n".join(map(_asset, scripts))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     assets = {"script": Markup(script), "script_digest": digest, "style": Markup(_asset("page.css"))}
-    return environment.get_template(template).render(**assets, **values)
+    return _environment().get_template(template).render(**assets, **values)
 
 
 def check_replaceable(path: PathName) -> None:
