@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from injector.results.file import Results
-from injector.signatures import Inquiry, Progress, Traced, clock_of, digest_signatures, first_model, no_outcomes
+from injector.signatures import Inquiry, Progress, Traced, clock_of, digest_signatures, no_outcomes, trial_model
 from propagate.campaign_graph import CampaignGraph, Fold
 from propagate.outcome import Outcome
 from tracer.errors import BadInput
@@ -41,7 +41,7 @@ class _Folding:
         for trial in trials:
             for origin in (None, trial.origin) if self._each else (None,):
                 folded.folds[origin].add(trial.signature, Outcome(trial.row.outcome), trial.row.weight)
-            folded.models.add(first_model(trial.row.fault))
+            folded.models.add(trial_model(trial.row.fault))
             if self._keeps_trials:
                 folded.trials.append(trial)
         return folded

@@ -18,6 +18,7 @@ from injector.trials import Trial
 from propagate.runs import Run, has_threads
 from tracer.machine.machine import Machine
 from tracer.machine.snapshots import Snapshots
+from tracer.machine.state import BY_UNMASKED_X87
 from tracer.process import End, Ending
 from tracer.trace.decode import PackedChunk, expand
 from tracer.trace.tables import BY_FAULT, CHANGE, Array, Chunk, Code
@@ -126,12 +127,17 @@ class Rerunner:
             self._rig = _Rig(self._golden, self._judge, self._checkpoints)
             self.machines += 1
             gc.collect()  # the old machine is large, and only a cycle keeps it
+        rerun = self._run_from(trial.start, trial)
+        # Once an exception is unmasked, the end depends on the flags that every earlier step has raised.
+        return self._run_from(0, trial) if self._rig.machine.cpu.ending.by == BY_UNMASKED_X87 else rerun
+
+    def _run_from(self, start: int, trial: Trial) -> Rerun:
         machine, recorded = self._rig.machine, _Recorded()
         # Strictly before the start, since a comparison needs one step that the runs share.
-        self._rig.snapshots.restore(bisect_left(self._checkpoints, trial.start))
+        self._rig.snapshots.restore(bisect_left(self._checkpoints, start))
         first_step = machine.thread.steps
         machine.record(recorded.add)
-        machine.run(trial.start)
+        machine.run(start)
         self._golden.intervene(machine, planned := interventions(trial.rows))
         ending = machine.run(self._judge.hang_steps)
         machine.end_recording()

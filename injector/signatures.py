@@ -3,14 +3,14 @@
 import itertools
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from injector.campaign.sampling import shuffled
 from injector.campaign.workers import in_workers
-from injector.faults import Encoding, Var, parse_fault, parse_trial
+from injector.faults import Encoding, Var, parse_fault, parse_trial, split_trial
 from injector.replay import golden_of, model_of, ready_to_rerun
 from injector.rerun import Rerun, Rerunner
 from injector.results.file import Experiment, Results, Row
@@ -38,7 +38,7 @@ class Inquiry:
 
     origin: str | None = None  # keeps those injected at this location, or in a part of it. `*` is a wildcard
     experiment: str | None = None  # keeps those of the experiment with this name
-    model: str | None = None  # keeps those whose first fault is of this model
+    model: str | None = None  # keeps those of this model, as reports name it
     sample: int | None = None
     seed: int = 0
     probes: tuple[str, ...] = ()  # these two default to each experiment's own
@@ -63,10 +63,19 @@ class Progress(NamedTuple):
     population: int  # the trials that `total` is a sample of
 
 
-def first_model(trial: str) -> str:
+def _kind(fault: str) -> str:
     """As reports name it, which tells a flip for one fetch from one for the whole run."""
-    model = trial.partition(":")[0]
-    return parse_fault(trial.partition(";")[0]).kind if model == Encoding.model else model
+    model = fault.partition(":")[0]
+    return parse_fault(fault).kind if model == Encoding.model else model
+
+
+def _joined(models: Iterable[str]) -> str:
+    return "+".join(sorted(set(models)))
+
+
+def trial_model(trial: str) -> str:
+    """That of all its faults, or several such as "encoding+skip"."""
+    return _joined(map(_kind, split_trial(trial))) if ";" in trial else _kind(trial)
 
 
 def _variable_of(row: Row) -> str | None:
@@ -116,7 +125,7 @@ def _candidates(results: Results, inquiry: Inquiry) -> Iterator[Row]:
     numbers = {experiment.number for experiment in chosen_experiments(results, inquiry)}
     for row in results.rows():
         if row.experiment in numbers and row.outcome in _RATED:
-            if inquiry.model and first_model(row.fault) != inquiry.model:
+            if inquiry.model and trial_model(row.fault) != _joined(inquiry.model.split("+")):
                 continue
             variable = _variable_of(row)
             if variable is None or is_within(variable, inquiry.origin):

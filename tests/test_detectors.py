@@ -256,6 +256,13 @@ def test_the_page_has_each_model_apart(own, capsys, tmp_path):
     assert "the very input" in text and "Scored on all 5 faults" in text and "Scored on all 1 fault " in text
 
 
+def test_a_trial_of_two_models_is_counted_as_the_report_names_it(own, tracer, tmp_path):
+    (tmp_path / "faults").write_text("skip:at=main\nskip:at=main;encoding:at=main,bit=1\n")
+    run_campaign(Trace("golden"), tmp_path / "db", Plan(fault_file=tmp_path / "faults"), jobs=1).close()
+    tracer("report", tmp_path / "db", "--html", tmp_path / "page", "--graph-sample=0", "--detector=pasted.py:Levels")
+    assert (tmp_path / "page").read_text().count("Scored on all 1 fault ") == 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -3,9 +3,7 @@
 The matrix in docs/instruction-sets.md says what to expect: a pairing works, or is refused for the reason given there.
 """
 
-import csv
 import functools
-import io
 import json
 import re
 import subprocess
@@ -13,19 +11,24 @@ from contextlib import closing
 
 import pytest
 
+from benchmarks import pairings
+from benchmarks.pairings import matrix
 from benchmarks.whole_runs import Replay
 from injector.inject import inject
 from injector.results.file import Results
 from injector.robustness.driver import CallPlan, drive
 from injector.study.study import run_study
 from propagate.diff import diff
+from propagate.summaries import summarised_calls
 from tests.campaigns import rows_of
 from tests.diffs import variable_edges
-from tests.programs import GUESTS, ROOT, TOOLCHAINS, build
+from tests.programs import GUESTS, TOOLCHAINS, build
 from tracer.binary.program import Program
 from tracer.errors import BadInput
 from tracer.isa import ISAS
+from tracer.plugins import Plugin
 from tracer.record import record
+from tracer.schedule import Schedule
 from tracer.steps import steps
 from tracer.trace.file import Trace
 from tracer.trace.tables import BRANCH, MEMORY
@@ -89,6 +92,14 @@ class Guest:
         [call] = steps(self.golden(), first := self.steps_of(function)[0].number - 1, first + 1)
         return call
 
+    def most_threaded(self):
+        return build("portable.c" if self.toolchain.board else pairings.THREADED, self.isa, "-O0", "-static")
+
+    def pairings(self):
+        """The models are dealt out to the instruction sets, so that each command meets each of both."""
+        models = pairings.MODELS[list(ISAS).index(self.isa) :: len(ISAS)]
+        return [_pairing(self.golden(), model, self.folder.parent) for model in models]
+
     def campaign(self, model, sample=150, **plan):
         """Optimised code has the conditional steps. Pruning and snapshots must change no row."""
         golden, plan = self.golden("-O0 -static" if model == "mutate" else "-O2 -static"), plan | {"model": model}
@@ -102,6 +113,12 @@ class Guest:
 def _golden(isa, flags, folder):
     program = build("portable.c", isa, *flags.split())
     return record(folder / f"portable {isa} {flags}", [program], sysroot=TOOLCHAINS[isa].sysroot)
+
+
+@functools.cache
+def _pairing(golden, model, folder):
+    (folder := folder / f"pairing {model}").mkdir()
+    return pairings.Pairing(golden, model, folder, sample=6)
 
 
 def check_record(guest):
@@ -248,19 +265,62 @@ def check_diff(guest):
     assert "scaled" in guest.tracer("diff", guest.golden(flags).path, faulty.path)
 
 
+def check_pairs(guest):
+    assert all(row.fault.count(";") == 1 for row in guest.campaign("dest", 20, pairs=True))
+
+
+def check_custom(guest):
+    """20 is 0b10100."""
+    fault = f"burst:step={guest.store_of_sensor().number},operand=mem,low=2"
+    faulty = guest.inject(fault, custom_model=Plugin.read(pairings.BURST))
+    assert printed(faulty) == ANSWERS | DOUBLED | {"larger": 40}
+
+
 def check_reports(guest):
-    golden, results = guest.golden().path, guest.folder / "runs.db"
-    guest.tracer("campaign", golden, "-o", results, "--model", "var", "--target", "sensor", "--jobs", 1)
-    rows = list(csv.DictReader(io.StringIO(guest.tracer("export", results))))
+    results = guest.folder / "runs.db"
+    rows_of(guest.golden(), results, model="var", targets=["sensor"])
     tallies = json.loads(guest.tracer("report", results, "--by", "function", "--json"))
-    assert sum(tally["trials"] for tally in tallies) == len(rows)
     assert [tally["sdc"] for tally in tallies if tally["group"] == "sample"] == [32]  # each bit of what it stores
     edges = json.loads(guest.tracer("graph", results, "--probe", "sensor", "--probe", "scaled", "--json"))["edges"]
     assert ("sensor", "scaled") in {(edge["source"], edge["target"]) for edge in edges}
-    assert json.loads(guest.tracer("compare", results, results, "--json"))
-    guest.tracer("inject", golden, "-o", guest.folder / "again", "--replay", results, "--row", 1)
-    guest.tracer("plan", golden, "-o", guest.folder / "plan.toml")
-    assert "sensor" in (guest.folder / "plan.toml").read_text()
+    for pairing in guest.pairings():
+        for command in pairings.COMMANDS:
+            if command != "detectors":
+                getattr(pairing, f"check_{command}")()
+
+
+def check_detectors(guest):
+    for pairing in guest.pairings():
+        pairing.check_detectors()
+
+
+def check_study(guest):
+    pairings.check_study(guest.golden(), guest.folder)
+
+
+def check_calls(guest):
+    pairings.check_calls(guest.golden(), guest.folder)
+
+
+def check_summaries(guest):
+    """However its C library copies and measures strings."""
+    golden = record(guest.folder / "golden", [build("measured.c", guest.isa, "-static", "-fno-builtin")])
+    program = Program.of(golden)
+    text, copy = map(program.resolve, ("text", "copy"))
+    own = (call for call in summarised_calls(golden) if program.function_at(call.site) == "main")
+    assert [(list(call.reads), list(call.writes)) for call in own] == [([(text, 6)], [(copy, 6)]), ([(copy, 6)], [])]
+
+
+def check_threads(guest):
+    golden = record(guest.folder / "golden", [guest.most_threaded()], schedule=Schedule(seed=1))
+    shown = guest.tracer("show", golden.path, "--function", "add", "--json").splitlines()
+    assert {json.loads(step)["thread"] for step in shown} == {1, 2}
+    found = diff(golden, inject(golden, guest.folder / "faulty", ["var:name=total,hit=2,value=8"]))
+    assert (found.verdict, found.chain[0].location) == (("crash", "SIGABRT"), "total")
+
+
+def check_races(guest):
+    pairings.check_races(record(guest.folder / "golden", [guest.most_threaded()]), guest.folder)
 
 
 def check_drive(guest):
@@ -273,16 +333,6 @@ def check_drive(guest):
 
 
 CHECKS = {name.removeprefix("check_"): check for name, check in globals().items() if name.startswith("check_")}
-
-
-def matrix():
-    """Each cell of the documented table, by its instruction set and the first word of its row."""
-    section = (ROOT / "docs" / "instruction-sets.md").read_text().split("## What works where")[1].split("\n## ")[0]
-    lines = (text for text in section.splitlines() if text.startswith("| ") and "---" not in text)
-    head, *rows = ([cell.strip(" `") for cell in text.strip("|").split("|")] for text in lines)
-    return {
-        (isa, re.search(r"\w+", row[0])[0]): cell for row in rows for isa, cell in zip(head[1:], row[1:], strict=True)
-    }
 
 
 def test_the_matrix_is_whole():

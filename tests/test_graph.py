@@ -111,6 +111,13 @@ def test_signatures_equal_those_of_inject_and_diff(recorded, tmp_path, monkeypat
     assert len(seen) >= 3
 
 
+def test_a_trial_that_unmasks_an_x87_exception_runs_again_to_its_end(tracer, tmp_path):
+    golden = record(tmp_path / "golden", [build("portable.c", 32, "-O0", "-static")])
+    (tmp_path / "faults").write_text("reg:name=fpcw,at=blend,bit=2\n")  # it divides nothing by zero
+    assert [row.outcome for row in rows_of(golden, tmp_path / "db", fault_file=tmp_path / "faults")] == ["benign"]
+    assert json.loads(tracer("graph", tmp_path / "db", "--json"))["outcomes"]["benign"] == 1
+
+
 def test_probes_and_the_programs_clock(tracer, relay):
     options = "--from", "sensor", "--probe", "copies[7]", "--probe", "picked", "--clock", "ticks"
     graph = json.loads(tracer("graph", relay, "--json", *options))

@@ -127,6 +127,8 @@ def record(
     """
     host = Host.live(io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin, sysroot)
     launch = launch_for([str(word) for word in command], environment or {}, host, cpu, memory)
+    if launch.memory and schedule != Schedule():
+        raise BadInput("a schedule is for threads, which need Linux: record firmware without one")
     launch = launch._replace(schedule=schedule)
     with writing(output) as writer:
         machine = Machine(launch, host, RECORDING_LIMITS, echo)

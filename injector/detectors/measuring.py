@@ -12,7 +12,7 @@ from injector.detectors.panel import Panel, fault_free
 from injector.detectors.watching import Watcher
 from injector.golden import Golden
 from injector.results.file import Experiment, Results, Row
-from injector.signatures import Inquiry, Progress, Retrials, digest_rows, first_model, no_outcomes
+from injector.signatures import Inquiry, Progress, Retrials, digest_rows, no_outcomes, trial_model
 from propagate.detectors.base import SILENT
 from tracer.errors import BadInput
 from tracer.plugins import in_trial
@@ -49,7 +49,7 @@ class Measuring:
                 SILENT if step is None else step for step in (watched.signature.spread_step, watched.wrong_output)
             )
             activation = watched.signature.activation or 0
-            stored = row.row, first_model(row.fault), row.outcome, row.weight
+            stored = row.row, trial_model(row.fault), row.outcome, row.weight
             repeats = any(fault.every for fault in trial.faults)
             trials.append((*stored, _is_held_out(row, self._seed), repeats, activation, *stages))
             # A check that fires without any fault says nothing of this one.

@@ -114,9 +114,13 @@ def parse_fault(text: str, custom: type[Fault] | None = None) -> Fault:
         raise BadInput(f"{text.strip()[:200]}: {error}") from None
 
 
+def split_trial(text: str) -> list[str]:
+    return _split(text, ";")
+
+
 def parse_trial(text: str, custom: type[Fault] | None = None) -> tuple[Fault, ...]:
     """Faults joined by `;`."""
-    return tuple(parse_fault(part, custom) for part in _split(text, ";"))
+    return tuple(parse_fault(part, custom) for part in split_trial(text))
 
 
 def read_fault_file(path: PathName, custom: type[Fault] | None = None) -> Iterator[tuple[int, tuple[Fault, ...]]]:
