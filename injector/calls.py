@@ -16,8 +16,9 @@ from tracer.binary.placements import Placer
 from tracer.binary.prototypes import find_prototype
 from tracer.errors import BadInput
 from tracer.isa.base import Lane
+from tracer.machine.intervention_rows import ACCESS
 from tracer.machine.machine import system_call_numbers
-from tracer.machine.state import ACCESS, MOST_ACCESSES, MOST_INTERVENTIONS, NEVER
+from tracer.machine.state import MOST_ACCESSES, MOST_INTERVENTIONS, NEVER
 from tracer.process import End, KernelEvent
 from tracer.steps import kernel_events
 from tracer.threads import threads_at

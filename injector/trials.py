@@ -9,7 +9,8 @@ from injector.faults.base import Lowered
 from injector.golden import Golden
 from injector.interventions import Action, Change, Intercept, intervention_row
 from tracer.errors import BadInput
-from tracer.machine.state import AT_SYSTEM_CALL, MOST_INTERVENTIONS, NEVER, NO_ADDRESS
+from tracer.machine.intervention_rows import AT_SYSTEM_CALL
+from tracer.machine.state import MOST_INTERVENTIONS, NEVER, NO_ADDRESS
 
 
 class Trial(NamedTuple):

@@ -14,8 +14,9 @@ from tracer.binary.placements import ALWAYS
 from tracer.binary.variables import Part, Probe, Variable, Variables
 from tracer.errors import BadInput
 from tracer.machine.instances import nearest_at
+from tracer.machine.intervention_rows import ACCESS, NOWHERE, ON_WRITE
 from tracer.machine.machine import Machine
-from tracer.machine.state import ACCESS, MOST_ACCESSES, MOST_INTERVENTIONS, NEVER, NOWHERE, ON_WRITE
+from tracer.machine.state import MOST_ACCESSES, MOST_INTERVENTIONS, NEVER
 from tracer.threads import threads_at
 from tracer.trace.tables import MEMORY, REGISTER, Array
 from tracer.words import WORD, signed

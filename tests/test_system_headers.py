@@ -8,7 +8,7 @@ from injector.results.report import report
 from propagate.diff import diff
 from tests.campaigns import rows_of
 from tests.programs import build
-from tracer.machine.state import ON_WRITE
+from tracer.machine.intervention_rows import ON_WRITE
 from tracer.record import record
 from tracer.steps import steps
 

@@ -22,7 +22,7 @@ from propagate.detectors.values.detector import Values
 from tests.detectors import Tried
 from tests.test_thread_faults import workers
 from tests.test_threads import threads_c
-from tracer.machine.state import ON_WRITE
+from tracer.machine.intervention_rows import ON_WRITE
 from tracer.record import record
 from tracer.schedule import Schedule
 

@@ -17,7 +17,7 @@ from tests.campaigns import rows_of
 from tests.programs import build
 from tests.test_shortcuts import both_ways
 from tracer.accesses import calls
-from tracer.machine.state import ON_READ, ON_WRITE
+from tracer.machine.intervention_rows import ON_READ, ON_WRITE
 from tracer.record import record
 from tracer.schedule import Schedule, Switch
 from tracer.steps import kernel_events, registers_at

@@ -15,9 +15,10 @@ from tracer.binary.program import Selection
 from tracer.isa.base import Isa
 from tracer.isa.x86.registers import X87_MASKS
 from tracer.machine.catalogue import lane_row
+from tracer.machine.intervention_rows import INTERVENTION
 from tracer.machine.machine import Machine
 from tracer.machine.snapshots import Snapshots
-from tracer.machine.state import INTERVENTION, MOST_INTERVENTIONS, NEVER
+from tracer.machine.state import MOST_INTERVENTIONS, NEVER
 from tracer.process import End, Ending
 from tracer.simulator import OUTPUT
 from tracer.trace.tables import Array, Code

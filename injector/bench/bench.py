@@ -17,9 +17,10 @@ from propagate.outcome import Outcome, Verdict, signal_name
 from tracer.errors import BadInput, Failure
 from tracer.isa.base import Screening
 from tracer.machine.emulators import lazy_record
+from tracer.machine.intervention_rows import INTERVENTION
 from tracer.machine.landmarks import add_mark
 from tracer.machine.snapshots import Snapshots
-from tracer.machine.state import ENDED, INTERVENTION
+from tracer.machine.state import ENDED
 from tracer.process import Cause, End
 from tracer.trace.tables import Array
 

@@ -19,9 +19,10 @@ from injector.bench.state import (
 from tracer.compiled import Record, address_of, compiled, entry, inlined
 from tracer.machine import state
 from tracer.machine.engine import advance, memcpy
+from tracer.machine.intervention_rows import INTERVENTION
 from tracer.machine.interventions import start_interventions
 from tracer.machine.snapshots import restore_bookmark, restore_checkpoint, save_bookmark, store_at
-from tracer.machine.state import BOOKMARKED_STATE, CURRENT_STATE, INTERVENTION, NEVER, NO_ADDRESS, cpu_at
+from tracer.machine.state import BOOKMARKED_STATE, CURRENT_STATE, NEVER, NO_ADDRESS, cpu_at
 
 FINISHED = 0
 _TRIAL_SIZE, _END_SIZE, _INTERVENTION_SIZE = TRIAL.itemsize, END.itemsize, INTERVENTION.itemsize

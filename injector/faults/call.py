@@ -18,7 +18,7 @@ from tracer.binary.variables import Part
 from tracer.errors import BadInput
 from tracer.isa.base import Isa, Lane
 from tracer.isa.convention import Piece, Pieces
-from tracer.machine.state import AT_ENTRY, AT_RETURN, SIGN_EXTENDED, WIDENED, ZERO_EXTENDED
+from tracer.machine.intervention_rows import AT_ENTRY, AT_RETURN, SIGN_EXTENDED, WIDENED, ZERO_EXTENDED
 from tracer.trace.tables import MEMORY, Array
 from tracer.words import ALL_BITS, WORD
 

@@ -8,7 +8,7 @@ from injector.faults.base import Fault, Lowered
 from injector.interventions import Change
 from tracer.errors import BadInput
 from tracer.isa.base import LONGEST_INSTRUCTION, Lane
-from tracer.machine.state import SKIPPING
+from tracer.machine.intervention_rows import SKIPPING
 from tracer.process import Cause
 
 if TYPE_CHECKING:

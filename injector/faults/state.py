@@ -11,7 +11,7 @@ from injector.faults.value import ACCESSES, StoredFault
 from injector.interventions import Watch
 from tracer.errors import BadInput
 from tracer.isa.base import Lane
-from tracer.machine.state import FIXED_MEMORY, FIXED_REGISTER
+from tracer.machine.intervention_rows import FIXED_MEMORY, FIXED_REGISTER
 from tracer.trace.tables import MEMORY
 from tracer.words import WORD, signed
 

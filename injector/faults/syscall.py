@@ -11,7 +11,8 @@ from injector.interventions import Change, Intercept
 from tracer.binary.names import suggestion
 from tracer.errors import BadInput
 from tracer.kernel.failures import TRANSFERS, only_fails
-from tracer.machine.state import AT_SYSTEM_CALL, NEVER
+from tracer.machine.intervention_rows import AT_SYSTEM_CALL
+from tracer.machine.state import NEVER
 
 if TYPE_CHECKING:
     from injector.executions import Execution

@@ -10,7 +10,7 @@ from tracer.binary.datatypes import Kind
 from tracer.binary.variables import Part
 from tracer.errors import BadInput
 from tracer.isa.base import Lane
-from tracer.machine.state import ON_READ, ON_WRITE
+from tracer.machine.intervention_rows import ON_READ, ON_WRITE
 
 ACCESSES = {"write": ON_WRITE, "read": ON_READ}
 

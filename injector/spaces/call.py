@@ -21,7 +21,7 @@ from injector.spaces.call_patterns import Pattern, at_trigger, chosen_triggers, 
 from injector.spaces.listed import ListedSpace
 from tracer.compiled import Array
 from tracer.errors import BadInput
-from tracer.machine.state import INTERVENTION
+from tracer.machine.intervention_rows import INTERVENTION
 
 _DEFAULT_ERRORS = ("bit=*", "bad=*")
 _KEYS = (*ERRORS, "data", "offset", "size", "prototype")

@@ -16,7 +16,7 @@ from injector.results.targets import Target
 from injector.results.writer import NOT_APPLICABLE, new_runs
 from injector.spaces.base import Shard, TargetId, mutant_target, target_at
 from injector.trials import Trial, lower
-from tracer.machine.state import INTERVENTION
+from tracer.machine.intervention_rows import INTERVENTION
 from tracer.trace.tables import Array
 
 _BIT = re.compile(r",bit=\d+(?=[^\"]*$)")

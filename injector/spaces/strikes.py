@@ -19,7 +19,7 @@ from injector.trials import trial_of
 from injector.uses.stream import members
 from injector.uses.timeline import Timeline
 from tracer.compiled import Array, layout
-from tracer.machine.state import INTERVENTION
+from tracer.machine.intervention_rows import INTERVENTION
 
 # `variant` counts among all cells', and `timing` is an index. A step that the run does not have makes it inactive.
 STRIKE = layout(cell="i8", variant="i8", timing="i8", step="i8", weight="i8", after="?", is_live="?")

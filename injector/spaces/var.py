@@ -19,7 +19,8 @@ from injector.spaces.patterns import Corruption, Error, Trigger, distinct_errors
 from injector.variables import is_bit_field
 from tracer.binary.variables import Part, Probe
 from tracer.errors import BadInput
-from tracer.machine.state import NEVER, ON_READ, ON_WRITE
+from tracer.machine.intervention_rows import ON_READ, ON_WRITE
+from tracer.machine.state import NEVER
 from tracer.trace.tables import Array
 
 MOST_OCCASIONS = 5_000_000

@@ -13,7 +13,7 @@ from injector.interventions import Watch
 from injector.uses.classes import PIECE, first_piece
 from injector.uses.stream import BY_OPERAND, UNSEEN, uses_in_order, words_of
 from tracer.compiled import Array, entry, layout
-from tracer.machine.state import FIXED_MEMORY, ON_WRITE
+from tracer.machine.intervention_rows import FIXED_MEMORY, ON_WRITE
 
 if TYPE_CHECKING:
     from injector.golden import Golden

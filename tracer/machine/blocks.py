@@ -13,9 +13,10 @@ from tracer.machine.decoded import NOT_DECODED, find_decoded
 from tracer.machine.engine import scratch, stop, uc_emu_start, uc_hook_add, uc_hook_del
 from tracer.machine.hazards import is_checked, is_idle, operand_fails
 from tracer.machine.intercepts import is_stop
+from tracer.machine.intervention_rows import DONE
 from tracer.machine.landmarks import is_at_mark
 from tracer.machine.pages import allows, find_frame, forget_code, page_of
-from tracer.machine.state import BLOCK_BITS, BLOCK_SLOTS, DONE, FAST, RUNNING
+from tracer.machine.state import BLOCK_BITS, BLOCK_SLOTS, FAST, RUNNING
 from tracer.machine.thumb import allow_exits, emulators_mode
 from tracer.machine.x87_stack import x87_empty_needs, x87_filled
 from tracer.process import EXECUTE, PAGE, WRITE

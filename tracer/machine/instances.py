@@ -1,7 +1,8 @@
 """The instances of a watched variable. A local has one in each frame of a recursion, in each thread."""
 
 from tracer.compiled import Record, compiled, entry, inlined, widened
-from tracer.machine.state import MOST_OUTERS, MOST_RECURSIONS, NOWHERE, cpu_at
+from tracer.machine.intervention_rows import NOWHERE
+from tracer.machine.state import MOST_OUTERS, MOST_RECURSIONS, cpu_at
 from tracer.machine.turns import is_live
 from tracer.trace.tables import MEMORY
 

@@ -10,8 +10,9 @@ from tracer.machine import state
 from tracer.machine.decoded import find_decoded
 from tracer.machine.engine import code_address, read_word
 from tracer.machine.hazards import locate_now
+from tracer.machine.intervention_rows import AT_ENTRY, AT_SYSTEM_CALL, DONE
 from tracer.machine.pages import UNMAPPED, peek, permissions
-from tracer.machine.state import AT_ENTRY, AT_SYSTEM_CALL, DONE, MOST_AWAITED, NEVER
+from tracer.machine.state import MOST_AWAITED, NEVER
 from tracer.machine.turns import is_in_call
 from tracer.trace.tables import BRANCH, CALL, INDIRECT_JUMP, JUMP, MEMORY, NEXT, RETURN
 

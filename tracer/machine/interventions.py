@@ -8,14 +8,10 @@ from tracer.machine.engine import get_word, set_word
 from tracer.machine.hazards import locate_now
 from tracer.machine.instances import locate
 from tracer.machine.intercepts import is_spent
-from tracer.machine.pages import UNMAPPED, allows, peek, permissions, poke
-from tracer.machine.recorder import note_change, settle, step_writes
-from tracer.machine.state import (
+from tracer.machine.intervention_rows import (
     ARMED,
     DONE,
     HOLDING,
-    NEVER,
-    NO_ADDRESS,
     NOWHERE,
     SIGN_EXTENDED,
     SKIPPING,
@@ -23,8 +19,10 @@ from tracer.machine.state import (
     WAITING,
     WHOLE,
     WIDENED,
-    cpu_at,
 )
+from tracer.machine.pages import UNMAPPED, allows, peek, permissions, poke
+from tracer.machine.recorder import note_change, settle, step_writes
+from tracer.machine.state import NEVER, NO_ADDRESS, cpu_at
 from tracer.machine.thumb import pass_over
 from tracer.machine.turns import is_unfinished
 from tracer.machine.watches import aim_at_nearest, field_bits, follow

@@ -3,7 +3,8 @@
 from tracer.compiled import Record, compiled, entry, inlined, widened
 from tracer.machine.instances import locate, name, running
 from tracer.machine.intercepts import count_calls
-from tracer.machine.state import ARMED, DONE, NOWHERE, ON_READ, ON_WRITE, WAITING, cpu_at
+from tracer.machine.intervention_rows import ARMED, DONE, NOWHERE, ON_READ, ON_WRITE, WAITING
+from tracer.machine.state import cpu_at
 from tracer.machine.watches import field_bits, follow, is_accessed, overlap
 from tracer.trace.tables import MEMORY, REGISTER
 

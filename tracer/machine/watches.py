@@ -20,8 +20,8 @@ from tracer.machine.instances import (
     running,
     running_slot,
 )
+from tracer.machine.intervention_rows import FIXED_MEMORY, NOWHERE
 from tracer.machine.pages import peek
-from tracer.machine.state import FIXED_MEMORY, NOWHERE
 from tracer.trace.tables import CALL, MEMORY, NEXT, REGISTER, RETURN
 from tracer.words import WORD
 
