@@ -9,7 +9,10 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum { BLOCK = 100, SHARE = 2100 };
+#ifndef SCALE
+#define SCALE 1
+#endif
+enum { BLOCK = 100, SHARE = 2100 * SCALE };
 
 long total;
 #ifdef MENDED
