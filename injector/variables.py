@@ -167,7 +167,7 @@ class GoldenVariables:
             if watch not in self._logs
         ]
         for watches in self._batches(wanted):
-            machine, parts = self._watching([watch._replace(logs=True) for watch in watches]), []
+            machine, parts = self._watching([watch._replace(logs=True) for watch in watches]), [np.empty(0, ACCESS)]
             while not machine.ending:
                 machine.run(machine.thread.steps + MOST_ACCESSES // (8 * len(watches)))
                 parts.append(machine.take_accesses())

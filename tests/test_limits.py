@@ -37,7 +37,8 @@ def flooded(tmp_path, golden):
 
 
 @pytest.mark.parametrize(
-    ("what", "count"), [("memory", 63), ("descriptors", 1021), ("pipes", 510), ("signals", 300), ("timers", 4096)]
+    ("what", "count"),
+    [("memory", 63), ("code", 3), ("descriptors", 1021), ("pipes", 510), ("signals", 300), ("timers", 4096)],
 )
 def test_the_call_fails_as_on_linux_and_the_run_goes_on(flooded, what, count):
     assert flooded(what) == (End.EXIT, b"%d" % count)

@@ -35,6 +35,7 @@ def _joined(datatype: DataType, parts: Sequence[tuple[Part, bytes]], start: byte
     for part, value in parts:
         mask = (1 << part.bits) - 1
         bits = bits & ~(mask << part.bit_offset) | (int.from_bytes(value, "little") & mask) << part.bit_offset
+    bits &= (1 << 8 * datatype.size) - 1  # damaged debug information can put a member past the end
     return bits.to_bytes(datatype.size, "little")
 
 

@@ -26,6 +26,7 @@ int main(int argc, char **argv) {
     if (!strcmp(what, "steps")) for (;;) continue;
     if (!strcmp(what, "memory")) while (map(64 << 20, PROT_READ | PROT_WRITE)) count++;
     if (!strcmp(what, "mappings")) while (map(4096, count & 1)) count++;
+    if (!strcmp(what, "code")) while (map(1 << 30, PROT_READ | PROT_EXEC)) count++;
     if (!strcmp(what, "hole")) pwrite(1, "x", 1, 1L << 40);
     if (!strcmp(what, "output")) while (write(1, block, sizeof block) > 0) count++;
     if (!strcmp(what, "reading")) for (int zero = open("/dev/zero", O_RDONLY); read(zero, block, sizeof block);) count++;

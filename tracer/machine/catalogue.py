@@ -31,7 +31,7 @@ from tracer.machine.emulators import Emulators
 from tracer.machine.hazards import locate_at
 from tracer.machine.processor import Processor
 from tracer.machine.state import DECODED, MOST_ENTRIES, MOST_LANES, STEPPING
-from tracer.process import WRITE, Cause
+from tracer.process import PAGE, WRITE, Cause
 from tracer.trace.tables import BRANCH, LANE, MOST_LANES_OF_ONE, NEXT, REPEAT, SYSTEM_CALL, Code
 from tracer.words import signed, unsigned
 
@@ -190,6 +190,13 @@ class Catalogue:
         if unsafe := {hit - back for hit in hits for back in range(LONGEST_INSTRUCTION) if self.is_unsafe(hit - back)}:
             self._barriers = set(filter(self.is_unsafe, self._barriers)) | unsafe
             self._emulators.set_barriers(self._barriers)
+
+    def guard_mapping(self, start: int, end: int) -> None:
+        """Only its pages that have ever held anything, since it may be gigabytes of zeros."""
+        pages = self._emulators.arrays["frames"]["page"][: self._cpu.frame_count]
+        pages = np.sort(pages[(pages >= start // PAGE) & (pages < end // PAGE)])
+        for run in np.split(pages, np.flatnonzero(np.diff(pages) > 1) + 1) if len(pages) else ():
+            self.guard(int(run[0]) * PAGE, int(run[-1] + 1) * PAGE)
 
     def lift_barrier(self, address: int) -> None:
         self._barriers.discard(address)

@@ -110,4 +110,4 @@ class KernelStates:
         for mapping in mappings:
             if mapping.permissions & EXECUTE and mapping not in self._guarded and mapping.name != "[stack]":
                 self._guarded.add(mapping)
-                self._catalogue.guard(mapping.start, mapping.end)
+                self._catalogue.guard_mapping(mapping.start, mapping.end)
