@@ -69,7 +69,8 @@ def test_the_bound_on_switches_holds(tmp_path):
 def test_shrinking_drops_a_needless_switch_before_the_needed_one(tmp_path):
     runner = runner_of("lost_update", tmp_path)
     points = Points(runner, np.random.default_rng(0))
-    early = runner.plain._replace(switches=(Switch(int(runner.record(runner.plain).switches[0]["step"]) - 1, 1),))
+    switches = np.concatenate([chunk.switches for chunk in runner.chunks(runner.plain)])
+    early = runner.plain._replace(switches=(Switch(int(switches[0]["step"]) - 1, 1),))
     places = points.branches(early).tolist()
     longer = (early._replace(switches=(*early.switches, Switch(step, thread))) for step, thread, _ in places)
     shrunk = [shrink(runner, attempt) for attempt in map(runner.run, longer) if attempt.failed]

@@ -97,8 +97,8 @@ def _ranked(confirmed: list[Confirmed]) -> list[Confirmed]:
 
 def _causes(runner: Runner, confirmed: list[Confirmed]) -> list[Confirmed]:
     """One for a location, and none whose passing run may only have passed by undoing another."""
-    best = list({location_of(found.candidate): found for found in reversed(_ranked(confirmed))}.values())
-    best = sorted(best, key=_ranked(confirmed).index)
+    ranked = _ranked(confirmed)
+    best = sorted({location_of(found.candidate): found for found in reversed(ranked)}.values(), key=ranked.index)
     if len(best) < 2:
         return best
     keeps = [surviving(runner, found.passing, [one.candidate for one in best]) for found in best]

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from injector.criteria import Criteria, OutputCheck
 from injector.golden import default_hang_steps, packed_chunks
 from propagate.outcome import FAILURES, Outcome, Verdict, first_wrong_output, judge
@@ -23,7 +21,7 @@ from tracer.steps import kernel_events
 from tracer.trace.decode import PackedChunk
 from tracer.trace.file import Trace, writing
 from tracer.trace.summary import Scope, Summary, Trial
-from tracer.trace.tables import NO_SWITCHES, Array, Code
+from tracer.trace.tables import Code
 
 NO_OPERANDS = Scope(end_step=0)
 _START, _BEFORE_THREADS = range(2)  # checkpoints
@@ -45,20 +43,6 @@ class Attempt(NamedTuple):
     @property
     def failed(self) -> bool:
         return self.verdict.outcome in FAILURES
-
-
-class Recorded(NamedTuple):
-    attempt: Attempt
-    code: Code
-    chunks: list[PackedChunk]  # of any length up to the usual
-
-    @property
-    def first_step(self) -> int:
-        return self.chunks[0].first_step
-
-    @property
-    def switches(self) -> Array:
-        return np.concatenate([NO_SWITCHES, *(chunk.switches for chunk in self.chunks)])
 
 
 def with_switch(schedule: Schedule, switch: Switch) -> Schedule:
@@ -202,11 +186,6 @@ class Runner:
     def code(self) -> Code:
         """Of all runs so far. It only grows."""
         return self._machine.catalogue.code
-
-    def record(self, schedule: Schedule, scope: Scope = ALL_STEPS, from_start: bool = False) -> Recorded:
-        """Of the scope, only the steps count."""
-        chunks = list(self.chunks(schedule, scope, 0 if from_start else None))
-        return Recorded(self._judged(schedule, self._machine), self.code, chunks)
 
     def save(self, schedule: Schedule, path: PathName, scope: Scope = ALL_STEPS) -> Trace:
         """The trace of a run that fails says how, as that of a trial does."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from injector.races.points import AT_ACCESS, Points
-from injector.races.runner import Attempt, Runner
+from injector.races.runner import Attempt, Runner, with_switch
 from propagate.outcome import Outcome
 from tracer.errors import BadInput
 from tracer.schedule import Schedule, Switch
@@ -56,7 +56,7 @@ def _attempts(runner: Runner, most_switches: int, seed: int) -> Iterator[Attempt
         batch, rest = sorted(branches[:count].tolist()), branches[count:]
         if len(rest):
             heapq.heappush(nodes, _Node(cost + int(rest["cost"][0]), next(order), cost, trunk, rest))
-        children = [trunk._replace(switches=(*trunk.switches, Switch(step, thread))) for step, thread, _ in batch]
+        children = [with_switch(trunk, Switch(step, thread)) for step, thread, _ in batch]
         yield from runner.run_branches(trunk, children)
         for child, (_, _, more) in zip(children, batch, strict=True):
             if len(child.switches) < most_switches:

@@ -15,6 +15,7 @@ from propagate.races.history import History
 from tracer.process import SLEEPING, WAITING, ThreadStatus
 from tracer.schedule import USUAL_QUANTUM, Schedule, Switch
 from tracer.threads import threads_of
+from tracer.trace.tables import Array
 
 _SPARE_SWITCHES = 32  # beyond one for each thread. Others that poll would go on for ever
 
@@ -46,10 +47,18 @@ class Replay:
         self.end = self._first + len(self._threads)
         self._addresses = runner.code.instructions["address"].copy()
 
+    def _runs(self, thread: int, address: int) -> Array:
+        """For each step, whether it is this thread's at this address."""
+        return (self._addresses == address)[self._instructions] & (self._threads == thread)
+
     def step_of(self, anchor: Anchor) -> int | None:
-        is_there = (self._addresses == anchor.address)[self._instructions] & (self._threads == anchor.thread)
-        offsets = np.flatnonzero(is_there)
+        offsets = np.flatnonzero(self._runs(anchor.thread, anchor.address))
         return self._first + int(offsets[anchor.hit - 1]) if 0 < anchor.hit <= len(offsets) else None
+
+    def anchor_at(self, step: int) -> Anchor:
+        offset = step - self._first
+        thread, address = int(self._threads[offset]), int(self._addresses[self._instructions[offset]])
+        return Anchor(thread=thread, address=address, hit=int(self._runs(thread, address)[: offset + 1].sum()))
 
     def step_after(self, anchor: Anchor, history: History) -> int | None:
         """The first at which the anchor's instruction, and any library call that it makes, is over."""

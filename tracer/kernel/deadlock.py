@@ -4,11 +4,10 @@ from contextlib import suppress
 
 from tracer.guest import BadAddress
 from tracer.kernel.core import Core
-from tracer.kernel.state import PID
+from tracer.kernel.state import HAS_WAITERS, OWNER, PID
 from tracer.process import End, Ending, Waiter
 
 _CONTENDED_MUTEX, _CONTENDED_WRITER = 2, 3
-_OWNER_IN_WORD = (1 << 30) - 1
 _MOST_NAMED = 8
 
 
@@ -16,13 +15,13 @@ def _owner_offsets(kernel: Core, word: int) -> tuple[int, ...]:
     """From the futex to the owner's id, in glibc's mutex or its read-write lock."""
     if word == _CONTENDED_WRITER:  # readers and writers each have a futex
         return (16, 12) if kernel.abi.word == 8 else (20, 16)
-    return (8,) if word == _CONTENDED_MUTEX else (0,) if word >> 31 else ()
+    return (8,) if word == _CONTENDED_MUTEX else (0,) if word & HAS_WAITERS else ()
 
 
 def _holder(kernel: Core, futex: int) -> int | None:
     with suppress(BadAddress):
         for offset in _owner_offsets(kernel, *kernel.unpack("I", futex)):
-            number = (kernel.unpack("I", futex + offset)[0] & _OWNER_IN_WORD) - PID
+            number = (kernel.unpack("I", futex + offset)[0] & OWNER) - PID
             if 0 <= number < kernel.state.threads.made:
                 return number
     return None

@@ -21,7 +21,7 @@ from tracer.kernel.errors import (
     Refused,
     Unsupported,
 )
-from tracer.kernel.state import ANY_BIT, PID, Wait
+from tracer.kernel.state import ANY_BIT, HAS_WAITERS, OWNER, OWNER_DIED, PID, Wait
 from tracer.kernel.waiting import change_wait, wait
 from tracer.process import READ
 
@@ -29,7 +29,6 @@ WAIT, WAKE, REQUEUE, CMP_REQUEUE, LOCK_PI, UNLOCK_PI, TRYLOCK_PI, WAIT_BITSET, W
 LOCK_PI2 = 13
 UNSUPPORTED = (5, 11, 12)
 PRIVATE, CLOCK_REALTIME = 128, 256
-HAS_WAITERS, OWNER_DIED, OWNER = 1 << 31, 1 << 30, (1 << 30) - 1
 _WAITS, _WAKES, _LOCKS = (WAIT, WAIT_BITSET), (WAKE, WAKE_BITSET), (LOCK_PI, LOCK_PI2)
 _KNOWN = (*_WAITS, *_WAKES, *_LOCKS, REQUEUE, CMP_REQUEUE, UNLOCK_PI, TRYLOCK_PI)
 _MOST_ROBUST_LOCKS = 2048

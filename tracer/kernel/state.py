@@ -112,6 +112,7 @@ class Signals(NamedTuple):
 
 
 ANY_BIT = 0xFFFFFFFF
+HAS_WAITERS, OWNER_DIED, OWNER = 1 << 31, 1 << 30, (1 << 30) - 1  # in the word of a futex that has an owner
 
 
 class Wait(NamedTuple):
