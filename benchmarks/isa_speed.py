@@ -14,10 +14,9 @@ from pathlib import Path
 from benchmarks.workloads import Workload, workload
 from injector.campaign.campaign import run_campaign
 from injector.campaign.plan import Plan
-from tracer.kernel.host import Host
-from tracer.machine.machine import Machine
+from injector.machines import machine_for
 from tracer.machine.snapshots import Snapshots
-from tracer.record import RECORDING_LIMITS, record
+from tracer.record import record
 
 BASELINE = "x86-64"
 
@@ -33,7 +32,7 @@ def least_seconds(action: Callable[[], object], runs: int) -> float:
 
 def rates(work: Workload, folder: Path) -> dict[str, float]:
     trace = record(folder / "trace", work.command, stdin=work.stdin)
-    machine = Machine(trace.summary.launch, Host.recorded(trace.stdin, trace.paths, trace.file), RECORDING_LIMITS)
+    machine = machine_for(trace)
     snapshots = Snapshots(machine, 0)
     seconds = {
         "recording": least_seconds(lambda: record(folder / "trace", work.command, stdin=work.stdin), 1),

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from elftools.elf.relocation import RelocationSection
 
+from injector.golden_run import GoldenRun
 from tracer.binary.libc import STANDARD_VERSION, libc_declaration
 from tracer.binary.names import STUB
 from tracer.binary.program import Module, Program, Selection
@@ -17,9 +18,6 @@ from tracer.binary.selection import without
 from tracer.binary.symbols import VENEER_SIZE, Symbol
 from tracer.errors import BadInput
 from tracer.trace.tables import BRANCH, CALL, INDIRECT_JUMP, JUMP, MEMORY, NEXT, RETURN
-
-if TYPE_CHECKING:
-    from injector.golden import Golden
 
 _VENEERS = r"__\w+_(?:from_thumb|from_arm|veneer)"
 _FRAGMENT = re.compile(r"\.(cold|part)\b")  # entering one is not entering the function
@@ -55,7 +53,7 @@ def chooser_of(program: Program, name: str) -> int | None:
 
 
 class Callees:
-    def __init__(self, golden: "Golden") -> None:
+    def __init__(self, golden: GoldenRun) -> None:
         self._golden, self._program = golden, golden.program
         self.find = cache(self._find)
 

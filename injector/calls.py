@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from injector.callees import Callee, Callees
+from injector.golden_run import GoldenRun
 from injector.interventions import Action, Change, Intercept, intervention_row, interventions
 from injector.uses.timeline import grouped
 from tracer.binary.arrivals import Arrivals, arrivals
@@ -23,9 +24,6 @@ from tracer.process import End, KernelEvent
 from tracer.steps import kernel_events
 from tracer.threads import threads_at
 from tracer.trace.tables import Array
-
-if TYPE_CHECKING:
-    from injector.golden import Golden
 
 SYSTEM_CALL = np.dtype([(name, "i8") for name in ("step", "result", "site")])
 
@@ -58,7 +56,7 @@ def _whole_calls(events: Iterable[KernelEvent]) -> list[KernelEvent]:
 
 
 class GoldenCalls:
-    def __init__(self, golden: "Golden") -> None:
+    def __init__(self, golden: GoldenRun) -> None:
         self._golden, self.callees = golden, Callees(golden)
         self._logs: dict[Point, Array] = {}
         self.interface = cache(self._interface)
@@ -89,7 +87,8 @@ class GoldenCalls:
                 intervention_row(each_call._replace(intercept=intercept._replace(logs=True)), Change(lane))
                 for intercept, lane in batch
             ]
-            self._golden.intervene(machine, interventions(rows))
+            machine.count_calls_from(self.callees.callers.ranges)
+            machine.intervene(interventions(rows))
             while not machine.ending:
                 machine.run(machine.thread.steps + MOST_ACCESSES // (2 * len(batch)))
                 parts.append(machine.take_accesses())

@@ -1,16 +1,15 @@
 """From a time to the golden run's first step at or after it."""
 
 import re
+from collections.abc import Callable
 from fractions import Fraction
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
 
+from injector.golden_run import GoldenRun
+from tracer.compiled import Array
 from tracer.errors import BadInput
 from tracer.machine.state import NEVER
 from tracer.steps import kernel_events
-
-if TYPE_CHECKING:
-    from injector.golden import Golden
 
 _TIME = re.compile(r"(\d{1,19}(?:\.\d{1,19})?)\s*(ns|us|ms|s)?")
 _NANOSECONDS = {None: 1, "ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
@@ -26,9 +25,9 @@ def parse_time(text: str, has_own_clock: bool) -> Fraction:
 
 
 class Clocks:
-    def __init__(self, golden: "Golden") -> None:
+    def __init__(self, golden: GoldenRun, readings: Callable[[str], tuple[Array, Array]]) -> None:
         self._golden = golden
-        self._readings = cache(lambda name: golden.variables.readings(name))
+        self._readings = cache(readings)
 
     @cached_property
     def _sleeps(self) -> list[tuple[int, int]]:

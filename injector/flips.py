@@ -3,17 +3,15 @@
 from collections.abc import Iterator
 from functools import cache, reduce
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from injector.executions import Instruction
+from injector.golden_code import GoldenCode
 from injector.results.targets import Flip
 from tracer.isa.anatomy import Field, Form
 from tracer.isa.base import LONGEST_INSTRUCTION, Isa, Screening
 from tracer.isa.modes import mode_after
 from tracer.process import Cause
-
-if TYPE_CHECKING:
-    from injector.golden import Golden
 
 _FOLLOWED_BYTES = 48  # a realigned stream is back in step well before
 _SWEPT_BYTES = 256  # at a time
@@ -41,7 +39,7 @@ def sweep(isa: Isa, code: bytes) -> Iterator[bytes]:
 
 
 class Flips:
-    def __init__(self, golden: "Golden") -> None:
+    def __init__(self, golden: GoldenCode) -> None:
         self._golden = golden
         self._fields = cache(
             lambda instruction: golden.isa_at(instruction.address).anatomy.fields(instruction.encoding)

@@ -83,10 +83,9 @@ def inject(
         if simulator or golden not in _REPLAYED:
             run.check_replay(run.machine())
             _REPLAYED.add(golden)
-        host = run.host()
-        machine = run.machine(host)
+        machine = run.machine()
         machine.detect(judge.detectors)
-        capture = Capture(writer, machine, run.summary.launch, host, run.summary.scope)
+        capture = Capture(writer, machine, run.summary.launch, run.summary.scope)
         run.intervene(machine, interventions(trial.rows))
         ending = capture.run(judge.hang_steps)
         inactive = trial.faults and trial.activation is None

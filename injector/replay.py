@@ -6,7 +6,8 @@ from pathlib import Path
 
 from injector.criteria import Criteria, Judge
 from injector.faults.custom import Model, load_model
-from injector.golden import Golden, default_hang_steps
+from injector.golden import Golden
+from injector.golden_run import default_hang_steps
 from injector.inject import inject
 from injector.results.file import Experiment, Results, damaged
 from tracer.errors import BadInput

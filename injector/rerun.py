@@ -12,8 +12,9 @@ import zstandard
 
 from injector.bench.checkpoints import choose_checkpoints
 from injector.criteria import Judge
-from injector.golden import Golden, recorded_chunks
+from injector.golden import Golden
 from injector.interventions import interventions
+from injector.machines import recorded_chunks
 from injector.trials import Trial
 from propagate.runs import Run, has_threads
 from tracer.machine.machine import Machine

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from injector.golden_run import GoldenRun
 from injector.interventions import Action, Watch, intervention_row, interventions
 from tracer.binary.names import Name, is_path_ending, wildcard
 from tracer.binary.placements import ALWAYS
@@ -20,9 +21,6 @@ from tracer.machine.state import MOST_ACCESSES, MOST_INTERVENTIONS, NEVER
 from tracer.threads import threads_at
 from tracer.trace.tables import MEMORY, REGISTER, Array
 from tracer.words import WORD, signed
-
-if TYPE_CHECKING:
-    from injector.golden import Golden
 
 _PARTS_REMEMBERED = 4096
 
@@ -59,7 +57,7 @@ class _Log:
 
 
 class GoldenVariables:
-    def __init__(self, golden: "Golden") -> None:
+    def __init__(self, golden: GoldenRun) -> None:
         self._golden, self.declared = golden, Variables(golden.program, golden.isa)
         self.find: Callable[[str], Probe] = cache(self._find)
         self._logs: dict[Watch, _Log] = {}
@@ -156,7 +154,8 @@ class GoldenVariables:
     def _watching(self, watches: Sequence[Watch], latest: int = NEVER) -> Machine:
         machine = self._golden.machine()
         machine.run(min(self._first_step(watches[0]), latest))
-        self._golden.intervene(machine, interventions([intervention_row(Action(watch=watch)) for watch in watches]))
+        machine.follow(self.placements)
+        machine.intervene(interventions([intervention_row(Action(watch=watch)) for watch in watches]))
         return machine
 
     def log(self, probes: Sequence[Probe], on: int) -> None:

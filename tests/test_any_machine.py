@@ -7,14 +7,13 @@ from signal import SIGBUS
 import pytest
 
 from benchmarks.workloads import workload
+from injector.machines import machine_for
 from tests.campaigns import rows_of
 from tests.programs import TOOLCHAINS, build
 from tracer.errors import BadInput
-from tracer.kernel.host import Host
-from tracer.machine.machine import Machine
 from tracer.machine.snapshots import Snapshots
 from tracer.process import End
-from tracer.record import RECORDING_LIMITS, record
+from tracer.record import record
 from tracer.trace.tables import REGISTER
 from tracer.words import unsigned
 
@@ -43,7 +42,7 @@ def test_a_missing_loader_names_the_sysroot(tmp_path):
 
 
 def replaying(trace):
-    return Machine(trace.summary.launch, Host.recorded(trace.stdin, trace.paths, trace.file), RECORDING_LIMITS)
+    return machine_for(trace)
 
 
 def states(trace, words):

@@ -63,7 +63,7 @@ def test_what_a_recording_would_have_to_hold_is_refused(flooded, monkeypatch):
     assert "move over 32 MiB" in flooded("reading")
     assert "mappings too often" in flooded("mappings")
     assert "more than 500 paths" in flooded("paths")
-    monkeypatch.setattr(host, "MOST_COPIED", 1000)
+    monkeypatch.setattr(host, "MOST_CONTENTS", 1000)
     assert "of files that a trace holds" in flooded("nothing")
 
 

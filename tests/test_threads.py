@@ -7,10 +7,10 @@ import pytest
 
 from injector.golden import Golden
 from injector.inject import inject
+from injector.machines import machine_for
 from tests.programs import TOOLCHAINS, build
-from tracer.machine.machine import Machine
 from tracer.process import End, Waiter
-from tracer.record import RECORDING_LIMITS, record
+from tracer.record import record
 from tracer.schedule import Schedule, Switch
 from tracer.steps import kernel_events, registers_at, steps
 from tracer.threads import threads_at, threads_of
@@ -28,9 +28,8 @@ def native(*command):
 
 
 def outputs_under(trace, schedules):
-    golden = Golden(trace)
     for schedule in schedules:
-        machine = Machine(trace.summary.launch._replace(schedule=schedule), golden.host(), RECORDING_LIMITS)
+        machine = machine_for(trace, schedule=schedule)
         assert machine.run(20_000_000) == trace.summary.ending, schedule
         yield machine.outputs()["stdout"]
 

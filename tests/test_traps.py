@@ -10,14 +10,13 @@ import pytest
 from injector.campaign.campaign import run_campaign
 from injector.campaign.plan import Plan
 from injector.inject import inject
+from injector.machines import machine_for
 from propagate.outcome import Outcome
 from tests.programs import GUESTS, build
 from tests.real_cpu import CONT, RealProcess
 from tracer.errors import BadInput
-from tracer.kernel.host import Host
-from tracer.machine.machine import Machine
 from tracer.process import Cause, End
-from tracer.record import RECORDING_LIMITS, record
+from tracer.record import record
 from tracer.words import unsigned
 
 BITS = pytest.mark.parametrize("bits", [32, 64])
@@ -51,7 +50,7 @@ def traps(bits, *flags):
 def record_on_both_engines(tmp_path, command):
     """Recording steps each instruction, and a replay counts blocks."""
     trace = record(tmp_path / "trace", command)
-    fast = Machine(trace.summary.launch, Host.recorded(trace.stdin, trace.paths, trace.file), RECORDING_LIMITS)
+    fast = machine_for(trace)
     assert (fast.run(trace.summary.steps + 1), fast.thread.steps, fast.outputs()) == (
         trace.summary.ending,
         trace.summary.steps,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tracer.schedule import Schedule
 
+MOST_CONTENTS = 4 << 30  # of a run's standard input, copied files and outputs together
 PAGE = 4096
 READ, WRITE, EXECUTE = 1, 2, 4
 IGNORES_STORES = 8  # in place of WRITE: a store does nothing, and does not fault

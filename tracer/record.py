@@ -32,8 +32,9 @@ ALL_STEPS = Scope()
 class Capture:
     """One run of a machine, on its way into a trace file."""
 
-    def __init__(self, writer: TraceWriter, machine: Machine, launch: Launch, host: Host, scope: Scope) -> None:
-        self._writer, self._machine, self._launch, self._host, self._scope = writer, machine, launch, host, scope
+    def __init__(self, writer: TraceWriter, machine: Machine, launch: Launch, scope: Scope) -> None:
+        self._writer, self._machine, self._launch, self._scope = writer, machine, launch, scope
+        self._host = machine.kernel.host
         self._trail = Trail(self._write)
         self._recording = machine.record(self._trail.add, scope)
         self._selection: Selection | None = None
@@ -134,7 +135,7 @@ def record(
         machine = Machine(launch, host, RECORDING_LIMITS, echo)
         if simulator:
             machine.simulate(simulator)
-        capture = Capture(writer, machine, launch, host, scope)
+        capture = Capture(writer, machine, launch, scope)
         ending = capture.run(max_steps or MOST_STEPS)
         if ending.kind == End.STEP_LIMIT and not max_steps:
             raise BadInput(

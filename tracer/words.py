@@ -2,6 +2,7 @@
 
 WORD = 8
 ALL_BITS = (1 << 64) - 1
+SPREAD = 0x1E3779B97F4A7C15  # a multiplier that hashes. Seeded schedules depend on it, so stored traces do
 
 
 def signed(value: int) -> int:

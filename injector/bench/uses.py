@@ -13,11 +13,10 @@ from tracer.machine.snapshots import MOST_CHECKPOINTS
 from tracer.machine.state import MOST_ENTRIES, NEVER, PAGE_WORDS
 from tracer.process import KernelEvent
 from tracer.trace.tables import MEMORY, REGISTER_WORDS
-from tracer.words import WORD, signed
+from tracer.words import SPREAD, WORD, signed
 
 _MOST_PAGES = 1 << 17
 _SLOTS = 2 * _MOST_PAGES
-_SPREAD = 0x1E3779B97F4A7C15
 
 # In both records, `reads` has only what was read before any write.
 INTERVAL = layout(
@@ -47,7 +46,7 @@ KERNEL_USE = layout(step="i8", kind="i8", where="i8", size="i8")
 
 @inlined
 def _slot(uses: Record, key: int) -> int:
-    slot = shift_right(key * _SPREAD, 40) & (_SLOTS - 1)
+    slot = shift_right(key * SPREAD, 40) & (_SLOTS - 1)
     while uses.slots[slot] and uses.keys[slot] != key:
         slot = (slot + 1) & (_SLOTS - 1)
     return slot
@@ -148,7 +147,7 @@ class Uses:
         intervals = arrays["intervals"][:count]
         intervals["end"] = [*checkpoint_steps[1:], NEVER]
         intervals["reads"][:, golden.isa.control_words] = -1
-        last_steps = golden.trace.switches["step"] - 1  # a checkpoint comes after the switch for its step
+        last_steps = golden.succession.turn_ends[:-1]  # a checkpoint comes after the switch for its step
         for chunk, code in golden.chunks():
             rows = [row for event in chunk.events for row in _kernel_uses(event, golden.isa.argument_words)]
             first, end = np.searchsorted(last_steps, [chunk.first_step, chunk.first_step + len(chunk.instructions)])

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from injector.criteria import Criteria, OutputCheck
-from injector.golden import default_hang_steps, packed_chunks
+from injector.golden_run import default_hang_steps
+from injector.machines import machine_for, packed_chunks, replay_failure
 from propagate.outcome import FAILURES, Outcome, Verdict, first_wrong_output, judge
-from tracer.errors import BadInput, Failure
+from tracer.errors import BadInput
 from tracer.files import PathName
-from tracer.kernel.host import Host
 from tracer.machine.machine import Machine
 from tracer.machine.snapshots import Snapshots
 from tracer.machine.state import NEVER
 from tracer.plugins import Plugin, require_same
 from tracer.process import SLEEPING, End, Ending, ThreadStatus
-from tracer.record import ALL_STEPS, RECORDING_LIMITS, Capture
+from tracer.record import ALL_STEPS, Capture
 from tracer.schedule import Schedule, Switch
 from tracer.simulator import can_restore
 from tracer.steps import kernel_events
@@ -85,15 +85,8 @@ class Runner:
         self._start_machine()
         self.recorded = self._replay()  # the trace's own run
 
-    def _new_machine(self, schedule: Schedule) -> Machine:
-        host = Host.recorded(self.trace.stdin, self.trace.paths, self.trace.file)
-        machine = Machine(self.trace.summary.launch._replace(schedule=schedule), host, RECORDING_LIMITS)
-        if self._simulator:
-            machine.simulate(self._simulator)
-        return machine
-
     def _start_machine(self) -> None:
-        self._machine = machine = self._new_machine(Schedule())
+        self._machine = machine = machine_for(self.trace, self._simulator, schedule=Schedule())
         machine.catalogue.always_twins = True
         self._snapshots = Snapshots(machine, 0)
         machine.run(self.first_step)
@@ -105,7 +98,7 @@ class Runner:
         self._restart(summary.launch.schedule)
         ending = self._machine.run(summary.steps + (summary.ending != _OUT_OF_STEPS)) or _OUT_OF_STEPS
         if (ending, self._machine.thread.steps) != (summary.ending, summary.steps):
-            raise Failure(f"{self.trace.path} does not replay to its recorded end: record it again with this release")
+            raise replay_failure(self.trace, self._simulator)
         return self._judged(summary.launch.schedule, self._machine)
 
     def _restart(self, schedule: Schedule, checkpoint: int = _BEFORE_THREADS) -> None:
@@ -189,7 +182,7 @@ class Runner:
 
     def save(self, schedule: Schedule, path: PathName, scope: Scope = ALL_STEPS) -> Trace:
         """The trace of a run that fails says how, as that of a trial does."""
-        return self._write(self._new_machine(schedule), schedule, path, scope)
+        return self._write(machine_for(self.trace, self._simulator, schedule=schedule), schedule, path, scope)
 
     def draft(self, schedule: Schedule, path: PathName) -> Trace:
         """Quicker than `save`, as nothing is decoded again, but the trace also describes other runs' instructions."""
@@ -198,9 +191,7 @@ class Runner:
 
     def _write(self, machine: Machine, schedule: Schedule, path: PathName, scope: Scope) -> Trace:
         with writing(path) as writer:
-            capture = Capture(
-                writer, machine, machine.kernel.launch._replace(schedule=schedule), machine.kernel.host, scope
-            )
+            capture = Capture(writer, machine, machine.kernel.launch._replace(schedule=schedule), scope)
             ending = capture.run(self.hang_steps)
             attempt = self._judged(schedule, machine)
             capture.save(ending, Trial((), None, *attempt.verdict) if attempt.failed else None)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from injector.golden import default_hang_steps
+from injector.golden_run import default_hang_steps
 from injector.replay import golden_of
 from injector.results.cautions import has_draws, lacks_timeline
 from injector.results.file import Experiment

@@ -15,7 +15,6 @@ from propagate.outcome import Outcome, first_wrong_output
 from tracer.binary.datatypes import Prototype
 from tracer.errors import BadInput
 from tracer.files import PathName, refuse_overwriting
-from tracer.kernel.host import Host
 from tracer.machine.machine import Machine
 from tracer.plugins import Plugin
 from tracer.process import End, Ending
@@ -171,8 +170,8 @@ def replay_case(
     standard, captures = first.make_valid_call(), []
     with writing(output) as writer:
 
-        def record(machine: Machine, host: Host) -> None:
-            captures.append(Capture(writer, machine, machine.kernel.launch, host, ALL_STEPS))
+        def record(machine: Machine) -> None:
+            captures.append(Capture(writer, machine, machine.kernel.launch, ALL_STEPS))
 
         rig = Rig(first.subject, function, plan, record)
         ending = rig.call(bad[0].changes(bad[1].bits) if bad else [], standard)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from injector.golden import default_hang_steps
+from injector.golden_run import default_hang_steps
 from injector.interventions import Action, Change, intervention_row, interventions
 from injector.robustness.caller import RETURNED, Caller, NoReturn, whole
 from injector.robustness.error_returns import ERRNO, EXIT, Answer, ErrorReturns

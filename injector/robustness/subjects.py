@@ -28,7 +28,7 @@ _LIBRARY_LIMITS = Limits(memory=1 << 30, output=16 << 20)
 _MOST_LOADING_STEPS = 1_000_000_000
 _ELF_MAGIC = b"\x7fELF"
 
-Watcher = Callable[[Machine, Host], object]  # sees each new machine before its first step
+Watcher = Callable[[Machine], object]  # sees each new machine before its first step
 
 
 class Stopped(NamedTuple):
@@ -70,10 +70,9 @@ class _GoldenRun:
         raise BadInput(f"the golden run has {f'hits 1 to {count}' if count else 'no hit'} of {place}, and no hit {hit}")
 
     def _before(self, step: int, watcher: Watcher | None) -> Caller:
-        host = self._golden.host()
-        machine = self._golden.machine(host)
+        machine = self._golden.machine()
         if watcher:
-            watcher(machine, host)
+            watcher(machine)
         if machine.run(step):
             raise self._golden.replay_failure()
         # Other threads run only while the call waits: else they could end the program, and pass for its failure.
@@ -111,7 +110,7 @@ class _Library:
         machine = Machine(launch_for([_CARRIER], {}, host), host, _LIBRARY_LIMITS)
         machine.detect({ENTRY: "the library is loaded"})
         if watcher:
-            watcher(machine, host)
+            watcher(machine)
         ending = machine.run(_MOST_LOADING_STEPS)
         if missing := missing_library(machine.kernel_state.state):
             raise BadInput(f"cannot load {self._path} ({missing}): install what it needs, or name a --sysroot")

@@ -47,7 +47,8 @@ def patch_trials(golden: Golden, patches: Sequence[Patch], prunes: bool) -> Patc
             byte_numbers[execution, offset] = len(byte_trials)
             changed = flipped(instruction.encoding, 1 << 8 * offset)
             lowered = lower_patch(golden, instruction, changes_between(instruction, changed), changed, execution, True)
-            byte_trials.append(trial_of(golden, Encoding(at=hex(instruction.address), bit=0), execution, lowered))
+            fault = Encoding(at=hex(instruction.address), bit=8 * offset)
+            byte_trials.append(trial_of(golden, fault, execution, lowered))
         return byte_numbers[execution, offset]
 
     news, activations, needed, trials, numbers, flips = [], [], [], [], list[int](), list[int]()

@@ -5,16 +5,13 @@ ends alike at whichever of those steps it strikes, and is benign if the next use
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from injector.golden_run import GoldenRun
 from injector.uses.stream import EVERY_WORD, uses_in_order
 from injector.uses.timeline import Timeline
 from tracer.compiled import Array, entry, inlined, layout
-
-if TYPE_CHECKING:
-    from injector.golden import Golden
 
 # The part of a cell that lies in one word. A cell is the bits that a fault changes.
 PIECE = layout(word="i8", bits="i8", cell="i8", erasable="?")  # overwriting the piece ends any fault in the cell
@@ -59,7 +56,9 @@ def _cut(
     return len(uses), count
 
 
-def classes_of(golden: "Golden", timeline: Timeline, in_memory: bool, pieces: Array, lasting: Array) -> Iterator[Array]:
+def classes_of(
+    golden: GoldenRun, timeline: Timeline, in_memory: bool, pieces: Array, lasting: Array
+) -> Iterator[Array]:
     """Blocks of CLASS rows, in the order of their steps. `lasting` says which cells matter even if never used again."""
     opened, room = np.zeros(len(lasting), np.int64), np.empty(len(pieces) + _CLASSES_A_BLOCK, CLASS)
     for chunk, uses in enumerate(uses_in_order(golden, in_memory)):

@@ -5,18 +5,16 @@ It counts as the machine's watches do: once for a step's operands, and once for 
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from injector.golden_run import GoldenRun
 from injector.interventions import Watch
 from injector.uses.classes import PIECE, first_piece
 from injector.uses.stream import BY_OPERAND, UNSEEN, uses_in_order, words_of
 from tracer.compiled import Array, entry, layout
 from tracer.machine.intervention_rows import FIXED_MEMORY, ON_WRITE
-
-if TYPE_CHECKING:
-    from injector.golden import Golden
 
 NOT_REACHED = -1
 HIT = layout(left="i8", last_step="i8", last_source="i8", step="i8", after="?")
@@ -40,7 +38,7 @@ def _count(uses: Array, writes: bool, pieces: Array, hits: Array) -> None:
             index += 1
 
 
-def find_hits(golden: "Golden", in_memory: bool, on: int, starts: Array, sizes: Array, numbers: Array | int) -> Array:
+def find_hits(golden: GoldenRun, in_memory: bool, on: int, starts: Array, sizes: Array, numbers: Array | int) -> Array:
     """A HIT for each span of bytes. Those of registers count from the first word."""
     cells, words, bits = words_of(starts, sizes)
     pieces, hits = np.zeros(len(words), PIECE), np.zeros(len(starts), HIT)
@@ -58,7 +56,7 @@ def find_hits(golden: "Golden", in_memory: bool, on: int, starts: Array, sizes: 
 class Accesses:
     """For watches of a fixed place."""
 
-    def __init__(self, golden: "Golden") -> None:
+    def __init__(self, golden: GoldenRun) -> None:
         self._golden = golden
         self._found: dict[tuple[Watch, int], Access | None] = {}
 

@@ -4,17 +4,15 @@ Both are seen as words: a register's word, or an address over eight.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from injector.golden_run import GoldenRun
 from tracer.compiled import layout
 from tracer.isa.base import Isa
 from tracer.trace.tables import MEMORY, Array, Chunk, Code
 from tracer.words import WORD, signed
-
-if TYPE_CHECKING:
-    from injector.golden import Golden
 
 EVERY_WORD = -1  # the kernel has used or changed more than it says
 # Who makes a use. The kernel's writes to memory are numbered from 1 within a chunk.
@@ -129,14 +127,14 @@ def _register_uses(isa: Isa, chunk: Chunk, code: Code, turn_ends: Array) -> Iter
     yield _rows(turn_ends[first:end], EVERY_WORD, -1, UNSEEN)
 
 
-def _chunks(golden: "Golden", in_memory: bool) -> Iterator[Array]:
+def _chunks(golden: GoldenRun, in_memory: bool) -> Iterator[Array]:
     turn_ends = golden.succession.turn_ends[:-1]
     for chunk, code in golden.chunks():
         parts = _memory_uses(chunk, code) if in_memory else _register_uses(golden.isa, chunk, code, turn_ends)
         yield np.frombuffer(b"".join(part.data for part in parts), USE)
 
 
-def uses_in_order(golden: "Golden", in_memory: bool) -> Iterator[Array]:
+def uses_in_order(golden: GoldenRun, in_memory: bool) -> Iterator[Array]:
     """USE rows for each chunk. A step's reads, the kernel's among them, come before its writes."""
     for rows in _chunks(golden, in_memory):
         yield rows.take(np.argsort(2 * rows["step"] + rows["writes"], kind="stable"))
@@ -149,7 +147,7 @@ def _merged(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
     return distinct, np.bitwise_or.reduceat(bits[order], firsts)
 
 
-def footprint(golden: "Golden", in_memory: bool) -> tuple[Array, Array]:
+def footprint(golden: GoldenRun, in_memory: bool) -> tuple[Array, Array]:
     """The words that the run uses, in order, and the bits that it uses of each."""
     parts: list[tuple[Array, Array]] = []
     for rows in _chunks(golden, in_memory):

@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from injector.executions import Executions
 from tracer.binary.program import Selection
 from tracer.process import Mapping
 from tracer.steps import kernel_events, mappings_at
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.tables import Array
 from tracer.words import signed
-
-if TYPE_CHECKING:
-    from injector.golden import Golden
 
 
 def grouped(keys: Array) -> Iterator[tuple[int, Array]]:
@@ -25,7 +22,7 @@ def grouped(keys: Array) -> Iterator[tuple[int, Array]]:
 
 
 class Timeline:
-    def __init__(self, golden: "Golden", selection: Selection) -> None:
+    def __init__(self, golden: Executions, selection: Selection) -> None:
         self._golden, self._is_chosen = golden, selection.contains(golden.addresses)
         self._firsts = np.cumsum([0, *(self._is_chosen[column].sum() for _, column in golden.columns())])
         self.count = int(self._firsts[-1])
@@ -55,7 +52,7 @@ class Timeline:
 
 
 class MapHistory:
-    def __init__(self, golden: "Golden") -> None:
+    def __init__(self, golden: Executions) -> None:
         changes = [(one.step + 1, one.mappings) for one in kernel_events(golden.trace) if one.mappings is not None]
         self._steps = np.array([0, *(step for step, _ in changes)])
         self.maps = [mappings_at(golden.trace, 0), *(mappings for _, mappings in changes)]

@@ -10,9 +10,9 @@ from typing import BinaryIO
 from tracer.errors import BadInput
 from tracer.kernel.errors import EACCES, ENOENT, Refused, Unsupported
 from tracer.kernel.stdin import FILE_LIMIT, Input
-from tracer.process import PAGE, HostFile
+from tracer.process import MOST_CONTENTS, PAGE, HostFile
 
-MOST_PATHS, MOST_COPIED = 1 << 20, 4 << 30
+MOST_PATHS = 1 << 20
 STDIN_NOTE = "<stdin>"  # the entry of `files` that describes standard input
 SPECIAL_FILE = "a pipe, socket or device of the host; give the program a regular file"
 VIRTUAL_ROOTS = ("/proc/", "/sys/", "/dev/")
@@ -141,8 +141,8 @@ class _LiveHost(Host):
 
     def _copy(self, path: str, file: HostFile) -> bytes:
         self._copied += file.size
-        if self._copied > MOST_COPIED:
-            raise Unsupported(f"more than the {MOST_COPIED >> 30} GiB of files that a trace holds; give it fewer")
+        if self._copied > MOST_CONTENTS:
+            raise Unsupported(f"more than the {MOST_CONTENTS >> 30} GiB of files that a trace holds; give it fewer")
         try:
             data = self._list(path) if stat.S_ISDIR(file.mode) else self._read(path, file)
         except (IndexError, OSError) as error:

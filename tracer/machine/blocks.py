@@ -21,16 +21,16 @@ from tracer.machine.thumb import allow_exits, emulators_mode
 from tracer.machine.x87_stack import x87_empty_needs, x87_filled
 from tracer.process import EXECUTE, PAGE, WRITE
 from tracer.trace.tables import REPEAT
+from tracer.words import SPREAD
 
 _SIZE_SHIFT = 48
-_SPREAD = 0x1E3779B97F4A7C15
 
 
 @inlined
 def block_slot(cpu: Record, address: int, size: int) -> int:
     """The block's slot, or the free one that it would take."""
     key = address | size << _SIZE_SHIFT
-    slot = shift_right(key * _SPREAD, 64 - BLOCK_BITS)
+    slot = shift_right(key * SPREAD, 64 - BLOCK_BITS)
     while cpu.blocks[slot].key != key and cpu.blocks[slot].key != 0:
         slot = (slot + 1) & (BLOCK_SLOTS - 1)
     return slot

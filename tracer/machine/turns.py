@@ -6,10 +6,10 @@ from tracer.machine.parking import park, unpark
 from tracer.machine.recorder import note_switch, settle
 from tracer.machine.state import FORCED_SWITCH, NEVER, RUNNING, STATUS
 from tracer.process import SIGNALLED, SLEEPING
+from tracer.words import SPREAD
 
 _status_at, _STATUS_SIZE = record_at(STATUS), STATUS.itemsize
 _forced_at, _FORCED_SIZE = record_at(FORCED_SWITCH), FORCED_SWITCH.itemsize
-_SPREAD = 0x1E3779B97F4A7C15
 _LENGTH, _LONG, _THREAD = range(3)  # what is drawn
 # A switch fails an exclusive store, so with a tiny quantum some turns must be long enough for a whole atomic update.
 _LONG_TURN, _TURNS_TO_A_LONG_ONE = 64, 16
@@ -41,9 +41,9 @@ def _status_of(cpu: Record, number: int) -> int:
 def _draw(cpu: Record, what: int, choices: int) -> int:
     turn, value = cpu.thread.turn, cpu.schedule.seed
     for part in (turn.count, turn.thread, what):
-        value = (value + part + 1) * _SPREAD
+        value = (value + part + 1) * SPREAD
         value ^= shift_right(value, 31)
-    return shift_right(value * _SPREAD, 1) % choices
+    return shift_right(value * SPREAD, 1) % choices
 
 
 @compiled

@@ -23,7 +23,7 @@ import zstandard
 
 from tracer.errors import BadInput
 from tracer.files import PathName, replacing
-from tracer.process import HostFile
+from tracer.process import MOST_CONTENTS, HostFile
 from tracer.trace import blobs, checks, values
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.decode import PackedChunk, expand
@@ -38,7 +38,6 @@ _CHUNKS_AHEAD = 4
 
 _LONGEST_HEADER = 1024
 _SMALLEST_CHUNK = 32  # bytes
-MOST_CONTENTS = 4 << 30  # of standard input, copied files and outputs together
 _TOO_MUCH = f"its input, files and outputs come to over {MOST_CONTENTS >> 30} GiB"
 _DAMAGE = (
     ValueError,
