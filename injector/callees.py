@@ -14,7 +14,6 @@ from tracer.binary.libc import STANDARD_VERSION, libc_declaration
 from tracer.binary.names import STUB
 from tracer.binary.program import Module, Program, Selection
 from tracer.binary.reader import parsing
-from tracer.binary.selection import without
 from tracer.binary.symbols import VENEER_SIZE, Symbol
 from tracer.errors import BadInput
 from tracer.trace.tables import BRANCH, CALL, INDIRECT_JUMP, JUMP, MEMORY, NEXT, RETURN
@@ -58,16 +57,10 @@ class Callees:
         self.find = cache(self._find)
 
     @cached_property
-    def _stub_code(self) -> Selection:
-        executable = self._program.executable
-        return Selection.of(executable.run_time_ranges(executable.stub_code), "stubs")
-
-    @cached_property
     def callers(self) -> Selection:
-        """Own code. Without debug information that has the stubs too, whose jumps are no further calls."""
-        own = self._program.own_code()
-        spans = without(own.ranges, self._stub_code.ranges)
-        return Selection.of([*spans, *self._veneers.ranges], own.description)
+        """Own code. The jumps of stubs are no further calls."""
+        own = self._program.own_code_less_stubs
+        return Selection.of([*own.ranges, *self._veneers.ranges], own.description)
 
     @cached_property
     def _veneers(self) -> Selection:
@@ -171,7 +164,7 @@ class Callees:
         executable = self._program.executable
         named = (symbol for symbol in executable.symbols.all if symbol.linker_name.endswith(STUB))
         found = {executable.run_time(one.start): self._imported(one.linker_name.removesuffix(STUB)) for one in named}
-        if nameless := [one for one in self._destinations if self._stub_code.holds(one) and one not in found]:
+        if nameless := [one for one in self._destinations if self._program.stub_code.holds(one) and one not in found]:
             found |= self._relocated(dict(self._slots(nameless)))
         return {stub: imported for stub, imported in found.items() if imported}
 
@@ -206,7 +199,7 @@ class Callees:
             symbol = self._program.symbol_at(address)
             if address in self._stubs:
                 names[self._stubs[address].name] = address
-            elif self._stub_code.holds(address):
+            elif self._program.stub_code.holds(address):
                 continue
             elif not self.callers.holds(address) and address in self._versions.values():
                 names[next(self._choosers[one] for one, chosen in self._versions.items() if chosen == address)] = (

@@ -26,6 +26,12 @@ def default_hang_steps(golden_steps: int) -> int:
     return max(_LEAST_HANG_STEPS, _HANG_FACTOR * golden_steps)
 
 
+def checked_hang_steps(chosen: int | None, recorded_steps: int) -> int | None:
+    if chosen is not None and chosen < recorded_steps:
+        raise BadInput(f"--hang-steps {chosen} is less than the recorded run's {recorded_steps} steps")
+    return chosen and min(chosen, NEVER - 1)
+
+
 class GoldenRun(GoldenCode):
     def __init__(self, trace: Trace, simulator: Plugin | None = None) -> None:
         summary = trace.summary
@@ -49,9 +55,7 @@ class GoldenRun(GoldenCode):
         return self.simulator is None or can_restore(self.simulator)
 
     def hang_steps(self, chosen: int | None = None) -> int:
-        if chosen is not None and chosen < self.steps:
-            raise BadInput(f"--hang-steps {chosen} is less than the golden run's {self.steps} steps")
-        return default_hang_steps(self.steps) if chosen is None else min(chosen, NEVER - 1)
+        return checked_hang_steps(chosen, self.steps) or default_hang_steps(self.steps)
 
     def machine(self) -> Machine:
         """At step 0, with a trial's limits."""

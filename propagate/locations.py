@@ -111,7 +111,7 @@ class Names:
     """Gives keys to what has a name, and names to keys."""
 
     def __init__(self, probes: Probes) -> None:
-        self._program, self._probes = probes.program, probes
+        self._program = probes.program
         self._keyed: list[_Keyed] = []
         end = 0
         for found in sorted(_keyed(probes), key=lambda found: (found.start, -found.size)):

@@ -2,32 +2,17 @@
 
 import signal
 from collections.abc import Callable, Mapping
-from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from tracer.process import End, Ending
 from tracer.trace.file import Trace
+from tracer.trace.summary import Outcome
 
 Outputs = Mapping[str, bytes]
 STREAMS = ("stdout", "stderr")
 _NAMED_SIGNALS = frozenset(map(int, signal.Signals))
-
-
-class Outcome(StrEnum):
-    CRASH = "crash"
-    HANG = "hang"
-    SDC = "sdc"
-    BENIGN = "benign"
-    DETECTED = "detected"
-    INACTIVE = "inactive"
-    UNSUPPORTED = "unsupported"
-
-    @property
-    def is_rated(self) -> bool:
-        """The other two say that there is no outcome, and never enter a rate."""
-        return self not in (Outcome.INACTIVE, Outcome.UNSUPPORTED)
 
 
 FAILURES = (Outcome.SDC, Outcome.CRASH, Outcome.HANG)
@@ -85,7 +70,7 @@ def judge(golden: Ending, faulty: Ending, wrong_output: Callable[[], str | None]
 def verdict_of(golden: Trace, faulty: Trace) -> Verdict:
     """A trial keeps the verdict that it was given, under the criteria that it was run with."""
     if trial := faulty.summary.trial:
-        return Verdict(Outcome(trial.outcome), trial.detail)
+        return Verdict(trial.outcome, trial.detail)
     return judge(
         golden.summary.ending, faulty.summary.ending, lambda: first_wrong_output(golden.outputs, faulty.outputs)
     )

@@ -34,6 +34,25 @@ def test_an_index_outside_its_table_never_reaches_compiled_code(tmp_path):
         Trace(parts.save(tmp_path / "trace")).chunk(0)
 
 
+@pytest.mark.parametrize("dropped", [1, 2])
+def test_threads_that_nothing_made_never_reach_compiled_code(dropped, tmp_path, tracer):
+    parts = TraceParts(ROOT / "traces" / "two_locks.failing")
+    [chunk] = parts.index["chunks"]
+    columns = parts.read(chunk[1])
+    for event in [event for event in columns["events"] if "clone" in event][-dropped:]:
+        columns["events"].remove(event)
+    chunk[1] = parts.add(columns)
+    path = parts.save(tmp_path / "trace")
+    assert "its number of threads cannot be right" in tracer("races", path, status=2)
+    assert "its number of threads cannot be right" in tracer("diff", path, path, status=2)
+
+
+def test_an_unknown_outcome_is_damage(tmp_path, tracer):
+    parts = TraceParts(FAULTY)
+    parts.index["summary"]["trial"]["outcome"] = "bogus"
+    assert "is damaged" in tracer("diff", GOLDEN, parts.save(tmp_path / "trace"), status=2)
+
+
 def frame_claiming(size):
     return b"\x28\xb5\x2f\xfd\xc0\x00" + struct.pack("<Q", size) + b"\x01\x00\x00"
 

@@ -134,14 +134,30 @@ def test_harder_causes(part, pattern, location, comments, tmp_path):
     assert [access.source for access in race.accesses] == [*map(line, comments)]
 
 
-def patient(folder, part):
-    command = [build("patient.c", 64, "-pthread", "-static"), part]
+def patient(folder, *arguments):
+    command = [build("patient.c", 64, "-pthread", "-static"), *arguments]
     return record(folder / "golden", command, scope=NO_OPERANDS)
 
 
-@pytest.mark.parametrize("part", ["watchdog", "alarm", "timeout", "sleeping holder", "tickets", "long path"])
+@pytest.mark.parametrize("part", [
+    "watchdog", "alarm", "short alarm", "timeout", "short timeout", "signal timeout", "sleeping holder",
+    "waiting holder", "tickets", "long path",
+])  # fmt: skip
 def test_a_correct_program_is_not_failed_for_its_timing(part, tmp_path):
     assert races(patient(tmp_path, part), schedules=60).failure is None
+
+
+def test_a_file_that_only_another_schedule_looks_for_is_not_taken_to_be_missing(tmp_path):
+    for name in "ab":
+        (tmp_path / name).touch()
+    found = races(patient(tmp_path, "files", tmp_path / "a", tmp_path / "b"), schedules=60)
+    assert found.failure is None and 0 < found.search.unsupported < 60
+    assert found.search.need == f"{tmp_path}/b, which the recorded run did not look for"
+
+
+def test_a_sleep_on_processor_time_among_threads_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="a sleep on a CPU-time clock"):
+        patient(tmp_path, "processor time")
 
 
 def test_a_limit_of_the_users_is_final(tmp_path):
@@ -251,6 +267,30 @@ def test_a_failure_with_no_race_is_followed_to_its_input(isa, tmp_path):
         "read",
         "message",
     )
+
+
+def test_an_input_is_named_through_closed_and_copied_descriptors(tmp_path):
+    (index := tmp_path / "index").write_text("9")
+    assert races(causes(tmp_path, "reopened", index)).diagnosis.origin.input == str(index)
+    assert races(causes(tmp_path, "piped", index)).diagnosis.origin.input == "descriptor 3"
+
+
+def test_a_cycle_through_the_lock_that_a_woken_thread_takes_again(tmp_path):
+    race = races(causes(tmp_path, "woken")).races[0]
+    assert (race.pattern, bool(race.passing)) == ("deadlock", True)
+    waits = {(access.source, access.location) for access in race.accesses}
+    assert waits == {(line("locked again"), "lock"), (line("locked inside"), "outer")}
+
+
+def test_a_cycle_of_joins_names_its_threads(tmp_path):
+    [race] = races(causes(tmp_path, "joins")).races
+    assert (race.pattern, race.location) == ("deadlock", "thread 2, thread 3, thread 1")
+
+
+def test_a_saved_failure_has_the_files_that_a_passing_run_goes_on_to(tmp_path):
+    (tmp_path / "late").touch()
+    saved = races(causes(tmp_path, "late file", tmp_path / "late")).trace
+    assert [(race.pattern, race.location) for race in races(saved).races] == [("RWW", "tickets")]
 
 
 def test_a_race_is_not_blamed_for_what_every_schedule_does(tmp_path):

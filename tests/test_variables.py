@@ -79,7 +79,8 @@ def test_locals_have_gdbs_addresses_and_values_at_every_instruction(flags):
     agreed, places = 0, set()
     states = list(native_states(build("variables.c", *flags), isa))
     for pc, registers, load, seen in states:
-        visible = {(variable.plain_name, variable.source.line): variable for variable in variables.visible_at(pc)}
+        in_scope = (one for one in variables.all if any(start <= pc < end for start, end in one.scope))
+        visible = {(variable.plain_name, variable.source.line): variable for variable in in_scope}
         for expected in seen:
             variable = visible[expected["name"], expected["line"]]
             placements, context = variable.placements_at(pc), (hex(pc), expected, variable.placements_at(pc))

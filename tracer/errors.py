@@ -7,3 +7,9 @@ class BadInput(Exception):
 
 class Failure(Exception):
     """The tool or its host failed."""
+
+
+def require(holds: object, what: str) -> None:
+    """Of a stored file. Its reader says which file is damaged."""
+    if not holds:
+        raise ValueError(f"{what} cannot be right")

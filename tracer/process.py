@@ -91,6 +91,10 @@ class KernelEvent(NamedTuple):
     signals: tuple[int, ...] = ()  # those that the thread took: into a handler, or to the run's end
 
     @property
+    def makes_thread(self) -> bool:
+        return self.name == "clone" and (self.result or 0) > 0
+
+    @property
     def is_unfinished(self) -> bool:
         """A system call that waits while other threads run, or that ends its thread."""
         return self.result is None and not self.opaque and (bool(self.arguments) or self.name == "pause")

@@ -20,11 +20,14 @@ def stack_below(top: int, mappings: Sequence[Mapping]) -> tuple[int, int] | None
     return None
 
 
+def new_stack(event: KernelEvent, mappings: Sequence[Mapping]) -> tuple[int, int] | None:
+    return stack_below(event.arguments[_NEW_STACK], mappings) if event.makes_thread else None
+
+
 def thread_stacks(events: Iterable[KernelEvent], mappings: Sequence[Mapping]) -> set[tuple[int, int]]:
     """The start and end of each that these events make. `mappings` are those before them."""
     stacks = set()
     for event in events:
         mappings = event.mappings or mappings
-        if event.name == "clone" and (event.result or 0) > 0:
-            stacks.add(stack_below(event.arguments[_NEW_STACK], mappings))
+        stacks.add(new_stack(event, mappings))
     return {stack for stack in stacks if stack}

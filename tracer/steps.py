@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tracer.arrays import members
 from tracer.binary.selection import Selection
 from tracer.errors import BadInput
 from tracer.isa import isa_named
@@ -213,7 +214,7 @@ def registers_at(trace: Trace, step: int) -> dict[str, int]:
 def cells_of(code: Code, chunk: Chunk, offsets: Array) -> tuple[Array, Array, Array]:
     """For each cell of these steps: its step's offset, the index of its lane, and the cell."""
     counts = chunk.first_cells[offsets + 1] - chunk.first_cells[offsets]
-    owners = np.repeat(offsets, counts)
-    positions = np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts)
+    numbers, positions = members(counts)
+    owners = offsets[numbers]
     lanes = code.instructions["first_lane"][chunk.instructions[owners]] + positions
     return owners, lanes, chunk.cells[chunk.first_cells[owners] + positions]

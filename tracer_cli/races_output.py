@@ -10,7 +10,7 @@ from propagate.races.candidates import Action, Pattern
 from propagate.races.findings import Access, Race
 from propagate.races.origin import Link
 from tracer.trace.file import Trace
-from tracer_cli.terminal import counted
+from tracer_cli.terminal import column_widths, counted
 from tracer_cli.wording import ending_text
 
 _MEANINGS = {
@@ -19,7 +19,7 @@ _MEANINGS = {
     Pattern.WRW: "another thread reads between two writes",
     Pattern.RWW: "another thread's write is lost between a read and a write",
     Pattern.ORDER: "nothing keeps these two in the order that the program needs",
-    Pattern.DEADLOCK: "each thread waits for what the next one holds",
+    Pattern.DEADLOCK: "each thread waits for the next one",
 }
 
 
@@ -29,7 +29,7 @@ def as_object(race: Race) -> dict[str, Any]:
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths = column_widths(rows)
     return (("   " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)
 
 
@@ -38,7 +38,7 @@ def _nothing_found(search: Search, trace: Trace) -> list[str]:
         return ["The run does not fail, and it has one thread: there is no other schedule to try."]
     whole = ", which are all that the search has within its bound on switches" * search.exhausted
     lines = [f"No failure in {counted(search.tried, 'schedule')}{whole}. That proves nothing: another may fail."]
-    unsupported = f"{search.unsupported:,} of them did something that the emulator does not support."
+    unsupported = f"{search.unsupported:,} of them could not be judged. The first needs {search.need}."
     return lines + [unsupported] * bool(search.unsupported)
 
 
@@ -76,7 +76,7 @@ def _row(race: Race, access: Access, threads: list[int]) -> list[str]:
 
 def _confirmation(race: Race) -> str:
     if not race.swapped:
-        return "Not confirmed: no run with the locks taken in another order passed."
+        return "Not confirmed: no run in another order passed."
     *earlier, later = (race.accesses[place] for place in race.swapped)
     if not earlier:
         return f"Confirmed: the run passes when thread {later.thread} gets {later.location} first."

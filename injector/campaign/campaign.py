@@ -14,8 +14,9 @@ from injector.campaign.plan import Plan
 from injector.campaign.sampling import sample_size_for, shuffled
 from injector.campaign.schedule import run_shards
 from injector.campaign.workers import DaskWorkers, Job, LocalWorkers, Workers
+from injector.results.checks import EXPERIMENT_SPAN
 from injector.results.coverage import coverage_of, stretches_of
-from injector.results.file import EXPERIMENT_SPAN, Results
+from injector.results.file import Results
 from injector.results.profile import Profile, profile_of
 from injector.results.timeline import PackedTimeline, packed_steps
 from injector.results.writer import Described, ResultsWriter, continuing

@@ -11,7 +11,7 @@ from injector.criteria import Judge
 from injector.faults import read_fault_file
 from injector.faults.custom import Model, load_model
 from injector.golden import Golden
-from injector.results.file import EXPERIMENT_SPAN
+from injector.results.checks import EXPERIMENT_SPAN
 from injector.results.writer import Settings
 from injector.spaces.base import ClassedSpace, Space
 from injector.spaces.call import CallSpace

@@ -4,6 +4,7 @@ import numpy as np
 
 from injector.races.runner import NO_OPERANDS, Runner
 from propagate.races.sharing import sharing_instructions
+from tracer.arrays import members
 from tracer.binary.program import Program
 from tracer.process import SLEEPING, ThreadStatus
 from tracer.schedule import Schedule
@@ -33,7 +34,7 @@ class _Visits:
         earlier = np.array([self._counts.get(key, 0) for key in keys.tolist()], np.int64)
         self._counts.update(zip(keys.tolist(), (earlier + counts).tolist(), strict=True))
         numbers = np.empty(len(places), np.int64)
-        numbers[groups.argsort(kind="stable")] = np.arange(len(places)) - np.repeat(counts.cumsum() - counts, counts)
+        numbers[groups.argsort(kind="stable")] = members(counts)[1]
         return numbers + earlier[groups] + 1
 
 

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from injector.criteria import Criteria, OutputCheck
-from injector.golden_run import default_hang_steps
+from injector.golden_run import checked_hang_steps, default_hang_steps
 from injector.machines import machine_for, packed_chunks, replay_failure
 from propagate.outcome import FAILURES, Outcome, Verdict, first_wrong_output, judge
 from tracer.errors import BadInput
 from tracer.files import PathName
 from tracer.machine.machine import Machine
 from tracer.machine.snapshots import Snapshots
-from tracer.machine.state import NEVER
 from tracer.plugins import Plugin, require_same
 from tracer.process import SLEEPING, End, Ending, ThreadStatus
 from tracer.record import ALL_STEPS, Capture
 from tracer.schedule import Schedule, Switch
 from tracer.simulator import can_restore
-from tracer.steps import kernel_events
 from tracer.trace.decode import PackedChunk
 from tracer.trace.file import Trace, writing
 from tracer.trace.summary import Scope, Summary, Trial
@@ -70,20 +68,19 @@ class Runner:
         require_same(simulator, summary.simulator, trace.path, "--simulator")
         if simulator and not can_restore(simulator):
             raise BadInput(f"{simulator} cannot save and restore its state, which trying schedules needs")
-        if criteria.hang_steps is not None and criteria.hang_steps < summary.steps:
-            raise BadInput(f"--hang-steps {criteria.hang_steps} is less than the run's {summary.steps} steps")
+        chosen = checked_hang_steps(criteria.hang_steps, summary.steps)
         self.trace, self._simulator = trace, simulator
         self._check = criteria.check and OutputCheck(criteria.check, trace.outputs)
-        made = (event.step for event in kernel_events(trace) if event.name == "clone" and event.result)
-        self.first_step = next(made) if summary.threads > 1 else 0  # no schedule changes a step before it
+        self.first_step = int(trace.births[1]) if summary.threads > 1 else 0  # no schedule changes a step before it
         # With turns that never end by themselves, only named switches preempt. Spin loops need them to end at last.
         until = self.first_step + max(2 * (summary.steps - self.first_step), _LEAST_WHOLE_TURNS)
         self.plain = Schedule(0, summary.launch.schedule.quantum, (), until)
-        self.hang_steps = min(criteria.hang_steps or _usual_hang_steps(summary, self.first_step, until), NEVER - 1)
-        is_guess = not criteria.hang_steps and summary.ending != _OUT_OF_STEPS
+        self.hang_steps = chosen or _usual_hang_steps(summary, self.first_step, until)
+        is_guess = not chosen and summary.ending != _OUT_OF_STEPS
         self._patience = max(_PATIENCE, default_hang_steps(summary.steps)) if is_guess else 0
         self._start_machine()
         self.recorded = self._replay()  # the trace's own run
+        self._machine.kernel.host.stop_guessing()
 
     def _start_machine(self) -> None:
         self._machine = machine = machine_for(self.trace, self._simulator, schedule=Schedule())
@@ -119,26 +116,35 @@ class Runner:
         if right.kind != End.EXIT or exited_wrongly:  # the right status is not known
             is_wrong = ending.kind != End.EXIT or ending == summary.ending
             right = Ending(End.EXIT, -1) if is_wrong else ending
-        verdict = judge(right, ending, lambda: self._wrong_output(machine))
-        return Attempt(schedule, ending, machine.thread.steps, verdict, machine.kernel_state.state.time.held)
+        verdict, time = judge(right, ending, lambda: self._wrong_output(machine)), machine.kernel_state.state.time
+        if time.missed_deadline and verdict.outcome in FAILURES:
+            verdict = Verdict(Outcome.UNSUPPORTED, "a deadline to be met, though the search held its thread up")
+        return Attempt(schedule, ending, machine.thread.steps, verdict, time.held)
 
-    def _waited_out(self, schedule: Schedule) -> Attempt | None:
+    def _waited_out(self, schedule: Schedule, times_out: bool = False) -> Attempt | None:
         """Go on past the limit, which is only a guess. A run may take a longer path than the recorded one, or its
         threads may spin: for whole turns, or on one that sleeps, which is then woken.
+
+        Last, they may spin on a wait that `times_out`. That would excuse the run, but it must not be what fails it.
         """
-        machine, end = self._machine, self.hang_steps + self._patience
-        most_changes = machine.cpu.outside_changes + _PATIENCE_FOR_CHANGES
+        machine = self._machine
+        end, most_changes = machine.thread.steps + self._patience, machine.cpu.outside_changes + _PATIENCE_FOR_CHANGES
         while (steps := machine.thread.steps) < end and machine.cpu.outside_changes < most_changes:
             threads = machine.kernel_state.state.threads
-            if sleepers := [one.thread for one in threads.statuses if one.status == SLEEPING]:
-                schedule = with_switch(schedule, Switch(steps + 1, min(sleepers, key=threads.deadlines().__getitem__)))
+            deadlines = threads.deadlines()
+            sleepers = [one.thread for one in threads.statuses if one.status == SLEEPING]
+            if waking := [*deadlines] if times_out else sleepers:
+                schedule = with_switch(schedule, Switch(steps + 1, min(waking, key=deadlines.__getitem__)))
                 machine.set_schedule(schedule)
             if machine.run(steps + _STEPS_TO_WAKE):
                 attempt = self._judged(schedule, machine)
+                if attempt.failed and times_out:
+                    return None
                 if attempt.failed:  # it will be run again
                     self.hang_steps = 2 * attempt.steps
                 return attempt
-        return None
+        may_time_out = not times_out and machine.kernel_state.state.threads.deadlines()
+        return self._waited_out(schedule, times_out=True) if may_time_out else None
 
     def _finish(self, schedule: Schedule, is_patient: bool = True) -> Attempt:
         ending = self._machine.run(self.hang_steps)
@@ -182,7 +188,10 @@ class Runner:
 
     def save(self, schedule: Schedule, path: PathName, scope: Scope = ALL_STEPS) -> Trace:
         """The trace of a run that fails says how, as that of a trial does."""
-        return self._write(machine_for(self.trace, self._simulator, schedule=schedule), schedule, path, scope)
+        machine = machine_for(self.trace, self._simulator, schedule=schedule)
+        for copied in self.trace.paths:  # a run that gets past the failure may need them
+            machine.kernel.host.status(copied)
+        return self._write(machine, schedule, path, scope)
 
     def draft(self, schedule: Schedule, path: PathName) -> Trace:
         """Quicker than `save`, as nothing is decoded again, but the trace also describes other runs' instructions."""

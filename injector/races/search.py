@@ -7,6 +7,7 @@ cheapest by `points` go first, so the first failure has few switches.
 import heapq
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Search(NamedTuple):
     failure: Attempt | None
     exhausted: bool  # the tree has no more, within its bound on switches
     unsupported: int = 0  # of those tried
+    need: str = ""  # what the first of those needed
 
 
 class _Node(NamedTuple):
@@ -72,12 +74,13 @@ def search(
     schedules = usual_schedules(runner) if schedules is None else schedules
     if schedules < 1 or most_switches < 0 or seed < 0:
         raise BadInput("a search takes at least one schedule, and a bound on switches and a seed from 0 up")
-    tried = unsupported = 0
+    tried, needs = 0, Counter[str]()
     for tried, attempt in enumerate(itertools.islice(_attempts(runner, most_switches, seed), schedules), 1):
-        unsupported += attempt.verdict.outcome == Outcome.UNSUPPORTED
+        if attempt.verdict.outcome == Outcome.UNSUPPORTED:
+            needs[attempt.verdict.detail] += 1
         if progress:
             progress(tried, schedules)
         steps_left -= attempt.steps - runner.first_step
         if attempt.failed or (steps_left < 0 and tried >= _FEWEST_SCHEDULES):
-            return Search(tried, attempt if attempt.failed else None, False, unsupported)
-    return Search(tried, None, tried < schedules, unsupported)
+            return Search(tried, attempt if attempt.failed else None, False, needs.total(), next(iter(needs), ""))
+    return Search(tried, None, tried < schedules, needs.total(), next(iter(needs), ""))

@@ -66,7 +66,8 @@ class Replay:
             return None
         rest = slice(step + 1 - self._first, None)
         is_its = self._threads[rest] == anchor.thread
-        own = np.flatnonzero(is_its & history.is_own(self._addresses)[self._instructions[rest]])
+        is_own = history.program.own_code_less_stubs.contains(self._addresses)
+        own = np.flatnonzero(is_its & is_own[self._instructions[rest]])
         if len(own):
             return step + 1 + int(own[0])
         has_exited = self.escape is None or anchor.thread not in self.statuses()

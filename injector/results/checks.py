@@ -16,7 +16,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict
 import msgspec
 
 from propagate.outcome import Outcome
-from tracer.trace.checks import require
+from tracer.errors import require
 
 EXPERIMENT_SPAN = 1 << 48  # of positions, and of shards
 _LARGEST_COUNT = 1 << 62
@@ -103,6 +103,11 @@ _RUNS = f"""
 """
 
 
+def span_of(experiment: int) -> tuple[int, int]:
+    """The first and the last number that its positions and shards can have."""
+    return experiment * EXPERIMENT_SPAN, (experiment + 1) * EXPERIMENT_SPAN - 1
+
+
 def script(name: str) -> str:
     return resources.files("injector.results").joinpath(name).read_text()
 
@@ -183,7 +188,7 @@ def check_runs(file: sqlite3.Connection, experiments: Sequence[dict[str, Any]]) 
         outside = f"SELECT 1 FROM {table} WHERE {key} < 0 UNION ALL SELECT 1 FROM {table} WHERE {key} > ?"
         require(not file.execute(outside, [len(experiments) * EXPERIMENT_SPAN - 1]).fetchone(), "a row's experiment")
     for number, settings in enumerate(experiments):
-        span = {"first": number * EXPERIMENT_SPAN, "last": (number + 1) * EXPERIMENT_SPAN - 1}
+        span = dict(zip(("first", "last"), span_of(number), strict=True))
         shards = file.execute("SELECT counts FROM shards WHERE id BETWEEN :first AND :last", span)
         counted = sum(sum(msgspec.json.decode(text, type=dict[Outcome, _Count]).values()) for (text,) in shards)
         weight = settings["golden_steps"] if settings["classes"] else 1

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from injector.results import checks
-from injector.results.checks import EXPERIMENT_SPAN, script
-from tracer.errors import BadInput, Failure
+from injector.results.checks import script, span_of
+from tracer.errors import BadInput, Failure, require
 from tracer.files import PathName
-from tracer.trace.checks import require
 
 FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"ftrc")
@@ -116,8 +115,7 @@ class Experiment(NamedTuple):
 
     @property
     def span(self) -> tuple[int, int]:
-        """The first and the last number that its positions and shards can have."""
-        return self.number * EXPERIMENT_SPAN, (self.number + 1) * EXPERIMENT_SPAN - 1
+        return span_of(self.number)
 
     @property
     def trial_count(self) -> int:

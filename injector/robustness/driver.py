@@ -194,7 +194,7 @@ def _named(rig: Rig, case: str) -> tuple[Target, Value]:
     raise BadInput(f"{case!r} is no case: write `{VALID}`, or TARGET=VALUE with one of {known}")
 
 
-def _verdict(judged: Judged, valid: Judged, rig: Rig, valid_rig: Rig) -> tuple[str, str]:
+def _verdict(judged: Judged, valid: Judged, rig: Rig, valid_rig: Rig) -> tuple[Outcome, str]:
     """In the words of a trial, whose output here is the result too."""
     if judged.outcome != Response.SILENT:
         return _AS_TRIAL[judged.outcome], judged.detail

@@ -9,7 +9,7 @@ import numpy as np
 
 from injector.faults import Dest, Encoding, Fault, parse_fault
 from injector.golden import Golden
-from injector.results.file import EXPERIMENT_SPAN
+from injector.results.checks import EXPERIMENT_SPAN
 from injector.results.targets import Target
 from injector.results.writer import NOT_APPLICABLE
 from injector.spaces.base import Shard, Space, TargetId

@@ -16,8 +16,8 @@ from injector.results.writer import NOT_APPLICABLE, new_runs
 from injector.spaces.base import Shard, TargetId, target_at
 from injector.spaces.cells import Cells
 from injector.trials import trial_of
-from injector.uses.stream import members
 from injector.uses.timeline import Timeline
+from tracer.arrays import members
 from tracer.compiled import Array, layout
 from tracer.machine.intervention_rows import INTERVENTION
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from injector.golden_run import GoldenRun
+from tracer.arrays import members
 from tracer.compiled import layout
 from tracer.isa.base import Isa
 from tracer.trace.tables import MEMORY, Array, Chunk, Code
@@ -24,12 +25,6 @@ class _Cells(NamedTuple):
     steps: Array
     lanes: Array  # indices
     where: Array
-
-
-def members(counts: Array) -> tuple[Array, Array]:
-    """For runs of these lengths: each member's run, and its place in that run."""
-    owners = np.arange(len(counts)).repeat(counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
 
 
 def words_of(starts: Array, sizes: Array) -> tuple[Array, Array, Array]:

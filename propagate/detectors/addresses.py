@@ -14,12 +14,12 @@ from propagate.detectors.view import View
 from propagate.detectors.walk import walker_for
 from tracer.binary.dataflow import terms
 from tracer.compiled import Array, Record, entry, inlined, layout
+from tracer.isa.convention import RED_ZONE
 from tracer.process import READ, WRITE
 from tracer.stacks import stack_below
 from tracer.trace.tables import CALL, MEMORY, RETURN, Code
 from tracer.words import unsigned
 
-_RED_ZONE = 128  # the most that any convention lets a function without calls use below the stack pointer
 _STEPS_A_BLOCK = 8  # no allocator is quicker
 _NEAR = 64
 _LOWEST, _HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
@@ -124,7 +124,7 @@ class ValidAddresses(Detector):
         self._convention = np.array([convention], heaps.CONVENTION)
         callers = {site.routine for site in own.sites if site.instruction.flow == CALL}
         rows = [
-            (site.number, _RED_ZONE * (site.routine not in callers), _LOWEST, _HIGHEST, _HIGHEST, _LOWEST)
+            (site.number, RED_ZONE * (site.routine not in callers), _LOWEST, _HIGHEST, _HIGHEST, _LOWEST)
             for site in own.sites
         ]
         self._guards = np.array(rows, _GUARD)

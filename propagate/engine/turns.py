@@ -35,8 +35,7 @@ class Birth(NamedTuple):
 
 
 def _births(events: Iterable[KernelEvent]) -> list[Birth]:
-    made = ((event, event.result or 0) for event in events if event.name == "clone")
-    return [Birth(event.step, event.thread, result - FIRST_THREAD_ID) for event, result in made if result > 0]
+    return [Birth(one.step, one.thread, (one.result or 0) - FIRST_THREAD_ID) for one in events if one.makes_thread]
 
 
 def _stretches(chunk: Chunk | PackedChunk, cuts: Iterable[int] = ()) -> list[tuple[int, int, int]]:

@@ -32,7 +32,8 @@ class Race(NamedTuple):
 
 def location_of(candidate: Candidate) -> str:
     if candidate.pattern is Pattern.DEADLOCK:
-        return ", ".join(_lock_name(one) for one in candidate.moments if one.action is Action.LOCK)
+        locks = [one for one in candidate.moments if one.action is Action.LOCK]
+        return ", ".join(map(_lock_name, locks or candidate.moments))
     run, step, _, address, size = candidate.moments[0]
     in_library = any(one.run.history.site_of(one.step) != one.step for one in candidate.moments)
     is_known = any(one.run.history.call_at(one.step) for one in candidate.moments)

@@ -12,15 +12,15 @@ from propagate.races.library import ROLES, Role
 from propagate.races.nesting import FACT, NONE, joins, nest
 from propagate.summaries.entries import entries
 from tracer.accesses import accesses_of
-from tracer.binary.program import Program, Selection
+from tracer.binary.program import Program
 from tracer.compiled import layout
 from tracer.isa import isa_named
 from tracer.process import KernelEvent
 from tracer.steps import RegisterHistory
-from tracer.system_call_classes import is_signal
+from tracer.system_call_classes import CLASSES
 from tracer.threads import threads_of
 from tracer.trace.file import Trace
-from tracer.trace.tables import BRANCH, INDIRECT_JUMP, RETURN, SYSTEM_CALL, Array, Chunk
+from tracer.trace.tables import BRANCH, INDIRECT_JUMP, RETURN, Array, Chunk
 from tracer.words import unsigned
 
 ACCESS = layout(address="i8", size="i8", value="i8", step="i4", reads="?", writes="?")  # `value` is the one after
@@ -78,23 +78,17 @@ class History:
         self.instructions, self.threads, self.stack = columns.instructions, columns.threads, columns.stack
         self.accesses = columns.accesses  # ACCESS, by step: the instructions' and the system calls'
         self._access_steps = self.accesses["step"].astype(np.int64)
-        made = (event.step for event in self.events if event.name == "clone" and (event.result or 0) > 0)
-        self.births = np.array([NONE, *made])  # the step that made each thread
+        self.births = trace.births
         self.nesting, spans, self.lasts = nest(
             self.instructions, self.threads, self.stack, self.facts, pushed_by_call(self.isa), self.births
         )
         self.calls = self._calls(spans, columns.kept)
 
-    def is_own(self, addresses: Array) -> Array:
-        module = self.program.executable
-        stubs = Selection.of(module.run_time_ranges(module.stub_code), "stubs")
-        return self.program.own_code().contains(addresses) & ~stubs.contains(addresses)
-
     def _facts(self) -> Array:
         instructions, program = self.trace.code.instructions, self.program
         facts, addresses = np.zeros(len(instructions), FACT), instructions["address"]
         facts["address"], facts["flow"] = addresses, instructions["flow"]
-        facts["is_own"] = self.is_own(addresses)
+        facts["is_own"] = program.own_code_less_stubs.contains(addresses)
         branches = facts["is_own"] & np.isin(facts["flow"], (BRANCH, INDIRECT_JUMP))
         facts["join"][branches] = joins(program, self.isa, addresses[branches].tolist())
         facts["function"], names = NONE, list(ROLES)
@@ -105,8 +99,7 @@ class History:
     def _columns(self, chunk: Chunk) -> _Columns:
         offsets, registers = np.arange(len(chunk.instructions)), RegisterHistory(self.trace, chunk)
         facts = self.facts[chunk.instructions]
-        events = [event for event in chunk.events if not is_signal(event.name) and event.step >= chunk.first_step]
-        events = [event for event in events if facts["flow"][event.step - chunk.first_step] == SYSTEM_CALL]
+        events = [event for event in chunk.events if event.name in CLASSES and event.step >= chunk.first_step]
         self.events += events
 
         rows = accesses_of(self.trace, chunk, offsets)

@@ -11,6 +11,7 @@ import numpy as np
 
 from propagate.races.history import History
 from propagate.races.nesting import NONE
+from tracer.arrays import members
 from tracer.compiled import Array, Record, entry, inlined, layout
 from tracer.process import PAGE, End
 from tracer.trace.tables import BRANCH, MEMORY, REGISTER_WORDS, STACKED
@@ -30,17 +31,11 @@ _OPERANDS = layout(first="i8", end="i8", is_own="?", restores="?", may_miss="?")
 _ARGUMENT = layout(step="i8", word="i8")  # of a system call, whose instruction has no lane for it
 
 
-def spread(counts: Array) -> tuple[Array, Array]:
-    """A row for each of each count: whose it is, and which of those."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts)
-
-
 def _packed_offsets(accesses: Array) -> tuple[Array, int]:
     """Where each access lies if the pages that were touched lie side by side, and the size of those."""
     first, last = accesses["address"] // PAGE, (accesses["address"] + accesses["size"] - 1) // PAGE
     wide = np.flatnonzero(first != last)
-    owners, numbers = spread(last[wide] - first[wide] + 1)
+    owners, numbers = members(last[wide] - first[wide] + 1)
     pages = np.union1d(first, first[wide][owners] + numbers)
     return pages.searchsorted(first) * PAGE + accesses["address"] % PAGE, len(pages) * PAGE
 

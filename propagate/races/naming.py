@@ -9,17 +9,18 @@ from propagate.races.analysis import Analysis
 from propagate.races.history import History
 from propagate.races.nesting import NONE
 from tracer.binary.dwarf import is_library_source, value
+from tracer.binary.libc import PROCESSOR_VERSION, STANDARD_VERSION
 from tracer.binary.lines import SourceLine
 from tracer.binary.names import STUB
 from tracer.binary.placements import MEMORY
 from tracer.binary.program import Program
 from tracer.binary.variables import Variable
+from tracer.isa.convention import RED_ZONE
 from tracer.steps import mappings_at, register_words_at
 
 _LIBRARY_MEMBERS = re.compile(r"\.(?:__|_M_).*")  # of a `pthread_mutex_t` or a `std::atomic`
 _ELEMENT = re.compile(r"\[\d+\]$")
-_VERSION = re.compile(r"^__(?:libc_|GI_)?([a-z]+?)(?:_(?:sse|ssse|avx|evex|erms|ia32|generic|asimd|nomte|chk).*)?$")
-_RED_ZONE = 128
+_VERSION = re.compile(f"^__(?:libc_|GI_)?([a-z]+?)(?:{PROCESSOR_VERSION}|_chk.*)?$")
 
 
 def _users_line(program: Program, address: int) -> SourceLine | None:
@@ -59,7 +60,7 @@ def callee_of(history: History, step: int, names: dict[int, str]) -> str:
     outermost = steps[history.nesting["caller"][steps] <= site]
     for address in map(history.address_at, outermost.tolist()):
         if name := names.get(address) or history.program.function_at(address):
-            return _VERSION.sub(r"\1", name.removesuffix(STUB))
+            return _VERSION.sub(r"\1", STANDARD_VERSION.sub("", name.removesuffix(STUB)))
     return ""
 
 
@@ -79,9 +80,9 @@ def _local(run: Analysis, step: int, address: int) -> tuple[Variable, int] | Non
     history = run.history
     turns = np.append(history.trace.switches["step"] - 1, step)
     lasts = {history.thread_at(last): last for last in turns[turns <= step].tolist()}.values()
-    below = [last for last in lasts if history.stack[last] - _RED_ZONE <= address]
+    below = [last for last in lasts if history.stack[last] - RED_ZONE <= address]
     frames = history.frames_at(max(below, key=lambda last: history.stack[last], default=NONE))
-    own = (frame for frame in frames if history.site_of(frame) == frame and history.stack[frame] - _RED_ZONE <= address)
+    own = (frame for frame in frames if history.site_of(frame) == frame and history.stack[frame] - RED_ZONE <= address)
     return next(filter(None, (_in_frame(run, frame, address) for frame in own)), None)
 
 

@@ -19,6 +19,7 @@ from tracer.system_call_classes import CallClass, class_of
 
 _MOST_LINKS = 12  # a longer chain keeps its two ends
 _OPENS = ("open", "openat")
+_COPYING_COMMANDS = (0, 1030)  # F_DUPFD and F_DUPFD_CLOEXEC
 _MAPS = ("mmap", "mmap2")
 
 
@@ -39,11 +40,21 @@ class Origin(NamedTuple):
     left_out: int  # links, from the middle
 
 
+def _is_copy(event: KernelEvent) -> bool:
+    return event.name.startswith("dup") or (event.name.startswith("fcntl") and event.arguments[1] in _COPYING_COMMANDS)
+
+
 def _file(history: History, descriptor: int, step: int) -> str:
-    for event in reversed(history.events):
-        if event.step < step and event.name in _OPENS and event.result == descriptor and event.reads:
+    """What the descriptor stood for, followed back through its copies."""
+    unnamed = f"descriptor {descriptor}"
+    for event in (event for event in reversed(history.events) if event.step < step):
+        if event.name == "close" and event.arguments[0] == descriptor:
+            return unnamed
+        if event.result == descriptor and event.name in _OPENS and event.reads:
             return event.reads[0].data.partition(b"\0")[0].decode(errors="surrogateescape")
-    return f"descriptor {descriptor}" if descriptor else "stdin"
+        if event.result == descriptor and _is_copy(event):
+            descriptor = event.arguments[0]
+    return unnamed if descriptor else "stdin"
 
 
 def _input_of(history: History, event: KernelEvent) -> str:

@@ -11,10 +11,11 @@ import numpy as np
 
 from propagate.races.analysis import Analysis
 from propagate.races.candidates import Action, Candidate, Moment, Pattern, Reversal
-from propagate.races.influence import FAR, Influence, spread
+from propagate.races.influence import FAR, Influence
 from propagate.races.nesting import NONE
 from propagate.races.visible import shared_pages, visible_accesses
 from propagate.summaries import Summaries
+from tracer.arrays import members
 from tracer.trace.tables import Array
 
 _INSTANCES = 3  # of the same instructions' race. The closest to the failure may have been harmless
@@ -50,7 +51,7 @@ def _atoms(accesses: Array) -> Array:
     users = sum(covered(is_real & (accesses["thread"] == thread)) for thread in np.unique(accesses["thread"]))
     shared = np.flatnonzero(covered(is_real & accesses["writes"]) & (users > 1))
     first, end = shared.searchsorted(first), shared.searchsorted(end)
-    owners, numbers = spread(end - first)
+    owners, numbers = members(end - first)
     atoms = shared[first[owners] + numbers]
     order = np.argsort(atoms, kind="stable")
     rows = accesses[owners[order]]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tracer.process import Mapping
+from tracer.stacks import new_stack
 from tracer.steps import cells_of
 from tracer.threads import threads_of
 from tracer.trace.tables import MEMORY, Array, Chunk, Code
@@ -12,7 +12,6 @@ from tracer.trace.tables import MEMORY, Array, Chunk, Code
 _UNIT_BITS = 2  # memory is told apart in units of four bytes
 _LIFE_SHIFT = 48  # above a unit's address: how many threads have had the stack that it lies in
 _MOST_KERNEL_UNITS = 1 << 16
-_STACK_ARGUMENT = 1  # of `clone`
 _USE = np.dtype([("unit", "i8"), ("thread", "i8"), ("pc", "i8"), ("writes", "?"), ("step", "i8")])
 
 
@@ -44,9 +43,8 @@ def _renew_stacks(uses: Array, chunk: Chunk, lives: dict[tuple[int, int], int]) 
         uses["unit"][(start <= addresses) & (addresses < end)] += count << _LIFE_SHIFT
     for event in chunk.events:
         mappings = event.mappings or mappings
-        if event.name == "clone":
-            stack = event.arguments[_STACK_ARGUMENT]
-            start, end, *_ = next((one for one in mappings if one.start < stack <= one.end), Mapping(0, 0, 0))
+        if stack := new_stack(event, mappings):
+            start, end = stack
             lives[start, end] = lives.get((start, end), -1) + 1
             is_renewed = (start <= addresses) & (addresses < end) & (uses["step"] > event.step)
             uses["unit"][is_renewed] += bool(lives[start, end]) << _LIFE_SHIFT

@@ -11,10 +11,11 @@ import numpy as np
 from propagate.races.analysis import Analysis
 from propagate.races.heap import Block
 from propagate.races.history import History
-from propagate.races.influence import FAR, Influence, spread
+from propagate.races.influence import FAR, Influence
 from propagate.races.library import SYNCHRONISING
 from propagate.races.nesting import NONE
 from propagate.summaries import LibraryCall, Summaries, summarised_calls
+from tracer.arrays import members
 from tracer.compiled import Array, layout
 from tracer.process import PAGE
 
@@ -42,7 +43,7 @@ def shared_pages(runs: Sequence[Analysis]) -> Array:
             (accesses["address"], accesses["address"] + accesses["size"], run.history.threads[accesses["step"]]),
             (heap["start"], heap["end"], heap["thread"]),
         ):
-            owners, numbers = spread((ends - 1) // PAGE - starts // PAGE + 1)
+            owners, numbers = members((ends - 1) // PAGE - starts // PAGE + 1)
             uses.append(np.unique((starts[owners] // PAGE + numbers) << _THREAD_BITS | threads[owners]))
     pages, users = np.unique(np.unique(np.concatenate(uses)) >> _THREAD_BITS, return_counts=True)
     return pages[users > 1]
@@ -68,7 +69,7 @@ def _clipped(rows: Array, calls: Sequence[LibraryCall]) -> tuple[Array, Array]:
         for ranges, writes in ((call.reads or [(0, 0)], False), (call.writes, True)):
             listed += [(*between, call.thread, *one, writes) for one in ranges]
     named = np.array(listed, dtype)
-    owners, numbers = spread(named["end"] - named["first"])
+    owners, numbers = members(named["end"] - named["first"])
     indices = named["first"][owners] + numbers
     is_inside = rows["thread"][indices] == named["thread"][owners]
     indices, named = indices[is_inside], named[owners[is_inside]]

@@ -15,6 +15,7 @@ from propagate.races.ordering import joined_threads
 def _cycles(run: Analysis, stuck: list[Call]) -> Iterator[Candidate]:
     """One goes if a thread that asks for a lock gets it before its holder did."""
     graph, joined = nx.DiGraph(), joined_threads(run.history)
+    futexes = {waiter.thread: waiter.address for waiter in run.history.trace.summary.ending.waiters}
     for call in stuck:
         if call in joined:
             graph.add_edge(call.thread, joined[call], wait=Moment(run, call.first, Action.JOIN, joined[call]))
@@ -23,6 +24,9 @@ def _cycles(run: Analysis, stuck: list[Call]) -> Iterator[Candidate]:
             for section in run.sections.left_open(call.subject):
                 taken = Moment(run, section.entrance, Action.LOCK, call.subject)
                 graph.add_edge(call.thread, section.thread, wait=wait, reversal=Reversal(taken, wait))
+        elif call.role is Role.WAITS and futexes.get(call.thread) == (mutex := call.arguments[1]):  # it was woken
+            for section in run.sections.left_open(mutex):
+                graph.add_edge(call.thread, section.thread, wait=Moment(run, call.last, Action.LOCK, mutex))
     for threads in nx.strongly_connected_components(graph):
         if (part := graph.subgraph(threads)).number_of_edges():
             edges = [graph.edges[edge] for edge in nx.find_cycle(part, min(threads))]

@@ -7,7 +7,8 @@ from propagate.summaries.base import Call, Footprint, Range, Summaries, Summary
 from propagate.summaries.libc import LIBC
 from tracer.errors import BadInput
 from tracer.plugins import Plugin
-from tracer.words import ALL_BITS
+
+_END_OF_MEMORY = 1 << 48
 
 
 def load_summaries(*plugins: Plugin) -> Summaries:
@@ -28,7 +29,7 @@ def _checked(plugin: Plugin, name: str, summary: Summary) -> Summary:
             if not isinstance(footprint, Footprint):
                 raise TypeError(f"the summary of {name} must return a Footprint")
             reads, writes = ([Range(index(address), index(size)) for address, size in part] for part in footprint)
-            if not all(0 <= address <= address + size <= ALL_BITS for address, size in reads + writes):
+            if not all(0 <= address <= address + size <= _END_OF_MEMORY for address, size in reads + writes):
                 raise ValueError(f"the summary of {name} gives a range that is negative, or past the end of memory")
         return Footprint(reads, writes)
 

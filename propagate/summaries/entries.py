@@ -6,15 +6,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tracer.accesses import calls
+from tracer.binary.libc import PROCESSOR_VERSION
 from tracer.binary.names import STUB
 from tracer.binary.program import Program
 from tracer.isa import isa_named
 from tracer.steps import chosen_steps, instruction_at, register_words_at
 from tracer.trace.file import Trace
 from tracer.words import unsigned
-
-# glibc calls the versions of a function for each processor `__strlen_sse2` and so on.
-_VERSION = r"_(?:sse|ssse|avx|evex|erms|ia32|i[56]86|generic|asimd|nomte|neon|vfp|arm)\w*"
 
 
 def entries(trace: Trace, program: Program, names: Iterable[str]) -> dict[int, str]:
@@ -27,8 +25,8 @@ def entries(trace: Trace, program: Program, names: Iterable[str]) -> dict[int, s
         for symbol in [*module.symbols.functions_linked_as(either), *module.symbols.stubs]:
             if (name := symbol.linker_name.removesuffix(STUB)) in ranks:
                 (choosers if symbol.indirect else found).append((module.run_time(symbol.start), name))
-        for symbol in module.symbols.functions_linked_as(f"(?=__)(?:__)?(?:{either}){_VERSION}"):
-            stem = re.sub(f"{_VERSION}$", "", symbol.linker_name)
+        for symbol in module.symbols.functions_linked_as(f"(?=__)(?:__)?(?:{either}){PROCESSOR_VERSION}"):
+            stem = re.sub(f"{PROCESSOR_VERSION}$", "", symbol.linker_name)
             name = stem.removeprefix("__") if stem.removeprefix("__") in ranks else stem
             if name in ranks and not symbol.indirect:
                 found.append((module.run_time(symbol.start), name))

@@ -175,6 +175,29 @@ static void *add_nothing(void *done) {
     return NULL;
 }
 
+pthread_mutex_t outer = PTHREAD_MUTEX_INITIALIZER;
+
+static void *wake_and_lock(void *unused) {
+    pthread_mutex_lock(&lock);
+    items = 1;
+    pthread_cond_signal(&filled);
+    pthread_mutex_lock(&outer); /* locked inside */
+    pthread_mutex_unlock(&outer);
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+static void *join_later(void *thread) {
+    usleep(1000);
+    pthread_join(*(pthread_t *)thread, NULL);
+    return NULL;
+}
+
+static void *count_ticket(void *unused) {
+    tickets++;
+    return NULL;
+}
+
 int main(int argc, char **argv) {
     const char *part = argv[1];
     block = malloc(4 * sizeof *block); /* allocated */
@@ -243,6 +266,35 @@ int main(int argc, char **argv) {
         rounds = 3;
         if (read(0, message, sizeof message - 1) > 0)
             both(count, count_and_look_up);
+    }
+    if (!strcmp(part, "reopened")) {
+        dup2(open(argv[2], O_RDONLY), 0);
+        if (read(0, message, sizeof message - 1) > 0) look_up(message);
+    }
+    if (!strcmp(part, "piped")) {
+        int ends[2];
+        close(open(argv[2], O_RDONLY));
+        if (!pipe(ends) && write(ends[1], "9", 1) && read(ends[0], message, 1) > 0) look_up(message);
+    }
+    if (!strcmp(part, "woken")) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, wake_and_lock, NULL);
+        pthread_mutex_lock(&outer);
+        pthread_mutex_lock(&lock);
+        while (!items) pthread_cond_wait(&filled, &lock); /* locked again */
+        pthread_mutex_unlock(&lock);
+        pthread_mutex_unlock(&outer);
+        pthread_join(thread, NULL);
+    }
+    if (!strcmp(part, "joins")) {
+        static pthread_t ring[3];
+        for (int n = 0; n < 3; n++) pthread_create(&ring[n], NULL, join_later, &ring[(n + 1) % 3]);
+        pthread_exit(NULL);
+    }
+    if (!strcmp(part, "late file")) {
+        both(count_ticket, count_ticket);
+        assert(tickets == 3);
+        assert(!access(argv[2], R_OK));
     }
     if (!strcmp(part, "relock")) {
         pthread_mutex_lock(&lock);

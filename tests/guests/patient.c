@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,6 +46,34 @@ static void *post(void *unused) {
 
 static void *await_post(void *unused) {
     assert(!sem_timedwait(&done, &(struct timespec){time(NULL) + 4}));
+    return NULL;
+}
+
+static struct timespec *in_a_second(struct timespec *time) {
+    clock_gettime(CLOCK_REALTIME, time);
+    time->tv_sec++;
+    return time;
+}
+
+static void *await_post_briefly(void *unused) {
+    assert(!sem_timedwait(&done, in_a_second(&(struct timespec){0})));
+    return NULL;
+}
+
+static void *raise_for_all(void *unused) {
+    kill(getpid(), SIGUSR1);
+    return NULL;
+}
+
+static void *time_out_inside(void *unused) {
+    while (atomic_flag_test_and_set(&busy)) continue;
+    sem_timedwait(&done, in_a_second(&(struct timespec){0}));
+    atomic_flag_clear(&busy);
+    return NULL;
+}
+
+static void *open_if_first(void *path) {
+    if (!atomic_flag_test_and_set(&busy)) assert(!access(path, R_OK));
     return NULL;
 }
 
@@ -97,6 +126,36 @@ int main(int argc, char **argv) {
     if (!strcmp(part, "timeout")) {
         start(beat);
         both(await_post, post);
+    }
+    if (!strcmp(part, "short alarm")) {
+        start(beat);
+        alarm(1);
+        both(post, post);
+    }
+    if (!strcmp(part, "short timeout")) {
+        start(beat);
+        both(await_post_briefly, post);
+    }
+    if (!strcmp(part, "signal timeout")) {
+        sigset_t awaited;
+        sigemptyset(&awaited);
+        sigaddset(&awaited, SIGUSR1);
+        pthread_sigmask(SIG_BLOCK, &awaited, NULL);
+        start(raise_for_all);
+        assert(sigtimedwait(&awaited, NULL, &(struct timespec){2}) == SIGUSR1);
+    }
+    if (!strcmp(part, "waiting holder"))
+        both(pass_through, time_out_inside);
+    if (!strcmp(part, "files")) {
+        pthread_t first, second;
+        pthread_create(&first, NULL, open_if_first, argv[2]);
+        pthread_create(&second, NULL, open_if_first, argv[3]);
+        pthread_join(first, NULL);
+        pthread_join(second, NULL);
+    }
+    if (!strcmp(part, "processor time")) {
+        start(beat);
+        clock_nanosleep(CLOCK_PROCESS_CPUTIME_ID, 0, &(struct timespec){0, 20000}, NULL);
     }
     if (!strcmp(part, "sleeping holder"))
         both(pass_through, sleep_inside);

@@ -51,6 +51,8 @@ double pow(double x, double y); double fmod(double x, double y); double atan2(do
 float sqrtf(float x); float expf(float x); float logf(float x); float sinf(float x); float cosf(float x);
 float powf(float x, float y);
 """
+# glibc calls the versions of a function for each processor `__strlen_sse2` and so on.
+PROCESSOR_VERSION = r"_(?:sse|ssse|avx|evex|erms|ia32|i[56]86|generic|asimd|nomte|neon|vfp|arm)\w*"
 STANDARD_VERSION = re.compile(r"^__isoc\d\d_")  # glibc's headers turn `sscanf` into `__isoc99_sscanf`
 
 

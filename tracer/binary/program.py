@@ -15,7 +15,7 @@ from elftools.common.exceptions import ELFError
 from tracer.binary.lines import SourceLine
 from tracer.binary.lookup import Lookup
 from tracer.binary.module import Module
-from tracer.binary.selection import Selection, own_code
+from tracer.binary.selection import Selection, own_code, without
 from tracer.binary.symbols import Symbol
 from tracer.errors import BadInput
 from tracer.process import Mapping
@@ -151,6 +151,16 @@ class Program:
     def select(self, targets: Sequence[str]) -> Selection:
         """The code of functions (their split-off parts and inlined copies too), source files and libraries."""
         return Selection.of([span for target in targets for span in self._lookup.code(target)], ", ".join(targets))
+
+    @functools.cached_property
+    def stub_code(self) -> Selection:
+        """The executable's."""
+        return Selection.of(self.executable.run_time_ranges(self.executable.stub_code), "stubs")
+
+    @functools.cached_property
+    def own_code_less_stubs(self) -> Selection:
+        """Without debug information, own code has them too."""
+        return Selection.of(without(self._own_code.ranges, self.stub_code.ranges), self._own_code.description)
 
     @functools.cached_property
     def _own_code(self) -> Selection:

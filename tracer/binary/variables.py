@@ -68,10 +68,6 @@ class Variables:
         rows = [(variable.number, *placement) for variable in self.all for placement in variable.placements]
         return np.sort(np.array(rows, PLACEMENT), order=["start", "end", "variable"])
 
-    def visible_at(self, pc: int) -> list[Variable]:
-        """The locals, parameters and function statics that are in scope, even if optimised out."""
-        return [variable for variable in self.all if any(start <= pc < end for start, end in variable.scope)]
-
     def find(self, name: str) -> Probe:
         """The one variable, member or element that has this name."""
         probes = self.matching([name])

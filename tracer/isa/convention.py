@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 
 from tracer.guest import Guest
 
+RED_ZONE = 128  # x86-64's: the most that any convention lets a function use below the stack pointer
+
 
 class Number(Enum):
     INTEGER = auto()  # pointers too

@@ -56,6 +56,13 @@ class Host:
     def status(self, path: str) -> HostFile | None:
         raise NotImplementedError
 
+    def stop_guessing(self) -> None:
+        """A trace names only the paths that exist. From now on, one that nothing has asked about is unknown."""
+
+    def is_unknown(self, path: str) -> bool:
+        """Whether a path for which `status` found nothing may exist after all."""
+        return False
+
     def data(self, path: str) -> bytes:
         """The contents of a file, link or directory that `status` has found."""
         file = self._known.get(path) or self.status(path)
@@ -79,12 +86,18 @@ class _RecordedHost(Host):
     def __init__(self, stdin: bytes, paths: frozenset[str], fetch: Callable[[str], HostFile]) -> None:
         super().__init__(Input.recorded(stdin, fetch(STDIN_NOTE) if STDIN_NOTE in paths else None))
         self._paths = paths
-        self._fetch = fetch
+        self._fetch, self._guesses = fetch, True
 
     def status(self, path: str) -> HostFile | None:
-        if path not in self._known and path in self._paths:
-            self._known[path] = self._fetch(path)
+        if path not in self._known and (path in self._paths or self._guesses):
+            self._known[path] = self._fetch(path) if path in self._paths else None
         return self._known.get(path)
+
+    def stop_guessing(self) -> None:
+        self._guesses = False
+
+    def is_unknown(self, path: str) -> bool:
+        return not (self._guesses or path in self._known or is_virtual(path))
 
     def _copy(self, path: str, file: HostFile) -> bytes:
         if stat.S_ISDIR(file.mode):

@@ -8,6 +8,7 @@ from tracer.kernel.errors import (
     EAGAIN,
     EINTR,
     Refused,
+    Unsupported,
 )
 from tracer.kernel.timers import TIMER_ABSTIME
 from tracer.kernel.waiting import wait
@@ -27,6 +28,8 @@ def clock_nanosleep(kernel: Core, number: Int, flags: Int, request: int, remaind
     duration = form.read(kernel, request)
     if flags & TIMER_ABSTIME:
         duration = max(0, duration - now(kernel, clock))
+    if duration and not clock.counts_sleep and len(kernel.state.threads.members) > 1:
+        raise Unsupported("a sleep on a CPU-time clock, while there are other threads")
     left = wait(kernel, duration if clock.counts_sleep or not duration else None)
     if left is None:
         return 0

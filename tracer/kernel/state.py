@@ -128,6 +128,12 @@ class Wait(NamedTuple):
     most_bytes: int | None = None  # where a fault cuts it short
     due: bool = False  # it may be over
     woken: bool = False  # through its futex
+    on_signals: bool = False
+
+    @property
+    def is_sleep(self) -> bool:
+        """Its deadline is what it waits for, and no timeout."""
+        return self.futex is None and not (self.on_files or self.on_signals)
 
 
 class Thread(NamedTuple):
@@ -179,6 +185,7 @@ class Time(NamedTuple):
     slept: int = 0
     timers_made: int = 0
     held: int = 0  # of the time slept, that for which a schedule held up threads that could run
+    missed_deadline: bool = False  # since then, a thread has found its deadline past before it could wait
 
 
 class Task(NamedTuple):

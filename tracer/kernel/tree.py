@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tracer.kernel import virtual
 from tracer.kernel.core import Core
-from tracer.kernel.errors import EACCES, EBADF, ELOOP, ENAMETOOLONG, ENOENT, ENOTDIR, Refused
+from tracer.kernel.errors import EACCES, EBADF, ELOOP, ENAMETOOLONG, ENOENT, ENOTDIR, Refused, Unsupported
 from tracer.kernel.host import VIRTUAL_ROOTS, is_virtual
 from tracer.kernel.nodes import describe, inode_number, is_directory, original_mode, read_node
 from tracer.kernel.state import Kind, NodeId, without
@@ -22,18 +22,30 @@ class Place(NamedTuple):
     name: str  # may be ".", ".." or, for the root, empty
     node: NodeId | None
     slash: bool = False  # the path ends in one
+    unknown: str = ""  # the host's path, where `node` is None only since a trace says nothing of it
 
     def existing(self) -> NodeId:
+        if self.unknown:
+            raise Unsupported(f"{self.unknown}, which the recorded run did not look for")
         if self.node is None:
             raise Refused(ENOENT)
         return self.node
 
 
+def _host_path(directory: str, name: str) -> str:
+    return f"{directory.rstrip('/')}/{name}"
+
+
 def _original(kernel: Core, directory: NodeId, name: str) -> NodeId | None:
     if isinstance(directory, int):
         return None
-    path = f"{directory.rstrip('/')}/{name}"
-    return None if original_mode(kernel, path) is None else path
+    return None if original_mode(kernel, path := _host_path(directory, name)) is None else path
+
+
+def _missing(kernel: Core, directory: NodeId, name: str) -> Place:
+    is_hosts = isinstance(directory, str) and (directory, name) not in kernel.state.files.entries
+    path = _host_path(str(directory), name)
+    return Place(directory, name, None, unknown=path if is_hosts and kernel.host.is_unknown(path) else "")
 
 
 def child(kernel: Core, directory: NodeId, name: str) -> NodeId | None:
@@ -100,7 +112,7 @@ def walk(kernel: Core, start: NodeId, path: str, follow: bool = True) -> Place:
         directory, name = place.existing(), parts.pop()
         _check_search(kernel, directory)
         node = child(kernel, directory, name)
-        place = Place(directory, name, node)
+        place = _missing(kernel, directory, name) if node is None else Place(directory, name, node)
         if node is None or not (parts or follow) or not S_ISLNK(describe(kernel, node).mode):
             continue
         links += 1

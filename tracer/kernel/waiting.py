@@ -61,7 +61,7 @@ def wait(kernel: Core, duration: int | None, awaited: int = 0, on: Wait = Wait()
         passed = _pass_time(kernel, [] if duration is None else [duration], {kernel.thread: wakers})
         return None if passed == duration else (duration or passed) - passed
     deadline = None if duration is None or duration > FOR_EVER else elapsed(kernel) + duration
-    raise Waits(on._replace(deadline=deadline, wakers=wakers))
+    raise Waits(on._replace(deadline=deadline, wakers=wakers, on_signals=bool(awaited)))
 
 
 def expire(kernel: Core) -> None:
@@ -86,7 +86,15 @@ def resume(kernel: Core, call: str | None) -> Wait | None:
     return wait if wait and wait.call == call else None
 
 
-def _status(kernel: Core, number: int, thread: Thread) -> int:
+def _first_timeout(state: State) -> int:
+    """Waking a sleeper early must not take the clock past it: the program trusts that other things come sooner."""
+    members = state.threads.members
+    waits = (at for number, at in state.threads.deadlines().items() if not (members[number].wait or Wait()).is_sleep)
+    alarms = (one.deadline for one in state.time.timers.values() if one.signal and not one.interval)
+    return min([*waits, *filter(None, alarms), FOR_EVER])
+
+
+def _status(kernel: Core, number: int, thread: Thread, timeout: int) -> int:
     wait = thread.wait
     is_signalled = kernel.state.signals.pending and next_pending(kernel, thread.wakers, number)
     if not wait:
@@ -95,21 +103,19 @@ def _status(kernel: Core, number: int, thread: Thread) -> int:
         return READY
     time = kernel.state.time  # its steps are left out, so that a status does not depend on when it is worked out
     ends_soon = wait.deadline is not None and time.held + wait.deadline - time.slept <= MOST_HELD
-    return SLEEPING if ends_soon and wait.futex is None and not wait.on_files else WAITING
+    return SLEEPING if ends_soon and wait.is_sleep and (wait.deadline or 0) < timeout else WAITING
 
 
 def _statuses(kernel: Core, before: State) -> tuple[ThreadStatus, ...]:
-    """Without signals or a jump in time, a thread that has not changed keeps its status. Most have not."""
+    """Without signals, a jump in time or a new timeout, a thread that has not changed keeps its status."""
     has_signals, old = before.signals.pending or kernel.state.signals.pending, before.threads.members
-    known = (
-        {}
-        if has_signals or before.time is not kernel.state.time
-        else dict(zip(old, before.threads.statuses, strict=False))
-    )
+    timeout = _first_timeout(kernel.state)
+    is_stale = has_signals or before.time is not kernel.state.time or timeout != _first_timeout(before)
+    known = {} if is_stale else dict(zip(old, before.threads.statuses, strict=False))
     return tuple(
         known[number]
         if number in known and old[number] is one
-        else ThreadStatus(number, one.slot, _status(kernel, number, one), one.wait is not None)
+        else ThreadStatus(number, one.slot, _status(kernel, number, one, timeout), one.wait is not None)
         for number, one in kernel.state.threads.members.items()
     )
 
@@ -127,7 +133,7 @@ def settle(kernel: Core, before: State) -> None:
         for number, thread in state.threads.members.items():
             if thread.wait and thread.wait.on_files and number != kernel.thread:
                 change_wait(kernel, number, due=True)
-    if kernel.state.threads is before.threads and state.signals is before.signals:
+    if kernel.state.threads is before.threads and state.signals is before.signals and state.time is before.time:
         return
     try:
         statuses = _statuses(kernel, before)

@@ -3,6 +3,7 @@
 import struct
 
 from tracer.guest import BadAddress
+from tracer.isa.convention import RED_ZONE
 from tracer.kernel import delivery, signals, x86
 from tracer.kernel.abi import Abi, Status
 from tracer.kernel.calls import Int, call
@@ -20,7 +21,6 @@ FRAME_SIZE = 8 + CONTEXT_HEAD.size + MACHINE_CONTEXT.size + delivery.SIGINFO_SIZ
 STACK_IN_CONTEXT = 16
 UC_STRICT_SS = 6
 USER_CODE = 0x33
-RED_ZONE = 128
 VECTORS = 16
 ARCH_SET_FS = 0x1002
 ARCH_SET = {0x1001: "gs_base", ARCH_SET_FS: "fs_base"}

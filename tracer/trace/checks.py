@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracer.process import PAGE, HostFile, KernelEvent, Mapping
+from tracer.errors import require
+from tracer.process import FIRST_THREAD_ID, PAGE, HostFile, KernelEvent, Mapping
 from tracer.trace.columns import CHUNK_STEPS
 from tracer.trace.decode import PackedChunk
 from tracer.trace.summary import Summary
@@ -16,11 +17,6 @@ _STACKED_WORDS = 16
 _LONGEST_ENCODING = 15
 _LARGEST_AMOUNT = 1 << 40  # of memory, or of output
 _MOST_ARGUMENTS = 7
-
-
-def require(holds: object, what: str) -> None:
-    if not holds:
-        raise ValueError(f"{what} cannot be right")
 
 
 def _within(values: Array, low: int, end: int) -> bool:
@@ -51,6 +47,11 @@ def check_summary(summary: Summary, chunk_count: int) -> None:
     require(all(0 <= (step or 0) < 1 << 62 for step in activations), "an activation")
     _check_mappings(summary.code_mappings)
     launch.schedule.check()
+
+
+def check_threads(switches: Array, births: Array, summary: Summary) -> None:
+    require(len(births) == summary.threads and (np.diff(births) > 0).all(), "its number of threads")
+    require((switches["step"] > births[switches["thread"]]).all(), "a thread's first step")
 
 
 def check_file(file: HostFile) -> None:
@@ -90,6 +91,8 @@ def check_instructions(column: Array, first_step: int, summary: Summary, code: C
 
 def _check_event(event: KernelEvent, threads: int) -> None:
     require(0 <= event.thread < threads and len(event.arguments) <= _MOST_ARGUMENTS, "a system call")
+    is_made = event.makes_thread and len(event.arguments) > 1 and 0 < (event.result or 0) - FIRST_THREAD_ID < threads
+    require(is_made == event.makes_thread, "a new thread")
     transfers = (*event.reads, *event.writes)
     require(all(0 <= one.address < (1 << 63) - len(one.data) for one in transfers), "the kernel's use of memory")
     most = sum(len(one.data) for one in event.reads)

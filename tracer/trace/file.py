@@ -21,7 +21,7 @@ import msgspec
 import numpy as np
 import zstandard
 
-from tracer.errors import BadInput
+from tracer.errors import BadInput, require
 from tracer.files import PathName, replacing
 from tracer.process import MOST_CONTENTS, HostFile
 from tracer.trace import blobs, checks, values
@@ -183,18 +183,18 @@ class Trace:
         sizes = [blobs.unpacked_size(self._stored((at, min(size, blobs.FRAME_HEADER)))) for at, size in extents]
         if sum(sizes) > MOST_CONTENTS + blobs.FRAME_HEADER * len(sizes):
             raise ValueError(_TOO_MUCH)
-        checks.require(index.files[self.summary.launch.executable]["data"], "its executable")
-        checks.require({"stdout", "stderr"} <= index.outputs.keys(), "its outputs")
+        require(index.files[self.summary.launch.executable]["data"], "its executable")
+        require({"stdout", "stderr"} <= index.outputs.keys(), "its outputs")
 
     def _stored(self, extent: Extent) -> bytes:
         offset, size = extent
-        checks.require(0 <= offset <= offset + size <= self._size, "the place of one of its parts")
+        require(0 <= offset <= offset + size <= self._size, "the place of one of its parts")
         return os.pread(self._file.fileno(), size, offset)
 
     def _read(self, extent: Extent, kind: type = dict) -> Any:
         with self._reading():
             value = blobs.unpack(self._stored(extent))
-            checks.require(isinstance(value, kind), "one of its parts")
+            require(isinstance(value, kind), "one of its parts")
         return value
 
     @cached_property
@@ -216,10 +216,25 @@ class Trace:
         return {name: self._read(extent, bytes) for name, extent in self._index.outputs.items()}
 
     @cached_property
+    def _threads(self) -> tuple[Array, Array]:
+        switches, made = [NO_SWITCHES], []
+        for chunk in map(self.packed, range(self.chunk_count if self.summary.threads > 1 else 0)):
+            switches.append(chunk.switches)
+            made += [event for event in chunk.events if event.makes_thread]
+        found = np.concatenate(switches), np.array([-1, *(event.step for event in made)])
+        with self._reading():
+            checks.check_threads(*found, self.summary)
+        return found
+
+    @property
     def switches(self) -> Array:
         """SWITCH, for each time that another thread takes over. Thread 0 starts."""
-        chunks = range(self.chunk_count if self.summary.threads > 1 else 0)
-        return np.concatenate([NO_SWITCHES, *(self.packed(chunk).switches for chunk in chunks)])
+        return self._threads[0]
+
+    @property
+    def births(self) -> Array:
+        """The step that made each thread, and -1 for the first."""
+        return self._threads[1]
 
     @property
     def paths(self) -> list[str]:

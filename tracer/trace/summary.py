@@ -1,5 +1,6 @@
 """What a trace says about its run as a whole."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 from tracer.process import Ending, Launch, Mapping
@@ -11,6 +12,21 @@ class Scope(NamedTuple):
     functions: tuple[str, ...] = ()  # none means all
     first_step: int = 0
     end_step: int | None = None
+
+
+class Outcome(StrEnum):
+    CRASH = "crash"
+    HANG = "hang"
+    SDC = "sdc"
+    BENIGN = "benign"
+    DETECTED = "detected"
+    INACTIVE = "inactive"
+    UNSUPPORTED = "unsupported"
+
+    @property
+    def is_rated(self) -> bool:
+        """The other two say that there is no outcome, and never enter a rate."""
+        return self not in (Outcome.INACTIVE, Outcome.UNSUPPORTED)
 
 
 class Injected(NamedTuple):
@@ -27,7 +43,7 @@ class Trial(NamedTuple):
 
     faults: tuple[Injected, ...]
     activation: int | None
-    outcome: str
+    outcome: Outcome
     detail: str
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from tracer.guest import Guest
-from tracer.isa.convention import CallLayout, Number, Piece, Pieces, Shape, write_pieces
+from tracer.isa.convention import RED_ZONE, CallLayout, Number, Piece, Pieces, Shape, write_pieces
 from tracer.words import WORD
 
 _INT, _EXTENDED_BYTES, _VECTOR = 4, 10, 16
-_RED_ZONE, _STACK_ALIGNMENT = 128, 16
+_STACK_ALIGNMENT = 16
 _INTEGER_ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 _FLOAT_ARGUMENTS = tuple(f"xmm{n}" for n in range(8))
 
@@ -40,7 +40,7 @@ class _Stacked:
         return (piece,), start + _rounded_up(shape.size, self.word)
 
     def begin_call(self, guest: Guest, layout: CallLayout, function: int, returns_to: int) -> None:
-        arguments = (guest.register(self.stack) - _RED_ZONE - layout.stack_size) & -_STACK_ALIGNMENT
+        arguments = (guest.register(self.stack) - RED_ZONE - layout.stack_size) & -_STACK_ALIGNMENT
         guest.set_register(self.stack, arguments - self.word)
         write_pieces(guest, (self.return_address,), returns_to.to_bytes(self.word, "little"))
         guest.set_register("al", len(_FLOAT_ARGUMENTS))  # for a variadic function: at most so many floats
