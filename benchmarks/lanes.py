@@ -25,7 +25,7 @@ from tracer.isa import isa_named
 from tracer.isa.base import BOXES, CALLS_KERNEL, EMULATED, NO_EFFECT, RAISES, Isa, Lane, Screening
 from tracer.isa.hardware import BOOT_ADDRESS
 from tracer.isa.modes import FLAGS_SHIFT, IT_SHIFT, THUMB, it_condition, mode_after, status_of_mode
-from tracer.machine.catalogue import lane_row
+from tracer.machine.listings import lane_row
 from tracer.process import PAGE
 from tracer.trace.columns import locate
 from tracer.trace.tables import LANE, MEMORY, REGISTER_WORDS

@@ -177,5 +177,7 @@ class Executions:
 
     @cached_property
     def _rewritten(self) -> set[int]:
-        ran = {self.instruction(entry) for entry in np.flatnonzero(self.counts).tolist()}
+        entries = np.flatnonzero(self.counts)
+        _, groups, sizes = np.unique(self.addresses[entries], return_inverse=True, return_counts=True)
+        ran = {self.instruction(entry) for entry in entries[sizes[groups] > 1].tolist()}
         return {address for address, count in Counter(one.address for one in ran).items() if count > 1}

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tracer.isa.base import Lane
-from tracer.machine.catalogue import lane_row
 from tracer.machine.intervention_rows import INTERCEPT, INTERVENTION, WATCH, WHOLE
+from tracer.machine.listings import lane_row
 from tracer.machine.state import NEVER, NO_ADDRESS
 from tracer.trace.tables import Array
 from tracer.words import ALL_BITS, signed

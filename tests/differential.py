@@ -117,7 +117,7 @@ class Pair:
                 self.cpu.load(start, wanted)
         self.our_memory = self.memory
         self.cpu.load(pc, code)
-        self.machine.catalogue.guard(pc, pc + len(code))
+        self.machine.states.barriers.guard(pc, pc + len(code))
         self.cpu.clear_exception(self.machine.requests.clean_context)
         for name in sorted(self.names, key=lambda name: name.endswith("_base")):
             self.cpu.set_register(name, self.registers[name])

@@ -14,8 +14,8 @@ import numpy as np
 from tracer.binary.program import Selection
 from tracer.isa.base import Isa
 from tracer.isa.x86.registers import X87_MASKS
-from tracer.machine.catalogue import lane_row
 from tracer.machine.intervention_rows import INTERVENTION
+from tracer.machine.listings import lane_row
 from tracer.machine.machine import Machine
 from tracer.machine.snapshots import Snapshots
 from tracer.machine.state import MOST_INTERVENTIONS, NEVER

@@ -84,7 +84,7 @@ class Runner:
 
     def _start_machine(self) -> None:
         self._machine = machine = machine_for(self.trace, self._simulator, schedule=Schedule())
-        machine.catalogue.always_twins = True
+        machine.cpu.always_twins = True
         self._snapshots = Snapshots(machine, 0)
         machine.run(self.first_step)
         self._snapshots.add_checkpoint()

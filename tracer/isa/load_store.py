@@ -55,7 +55,7 @@ class LoadStoreIsa:
     has_thumb = False
     count_word = ZERO_WORD
     exception_register = ""
-    unsafe_code = rb"(?!)"
+    unsafe_code = rb"\A(?!)"  # nothing, which the anchor makes quick to find
 
     def __init__(self, whole: Mapping[str, Register], parts: Mapping[str, Register]) -> None:
         """`whole` names each word once. `parts` has all other names."""

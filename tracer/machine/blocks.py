@@ -28,11 +28,10 @@ _SIZE_SHIFT = 48
 
 @inlined
 def block_slot(cpu: Record, address: int, size: int) -> int:
-    """The block's slot, or the free one that it would take."""
-    key = address | size << _SIZE_SHIFT
-    slot = shift_right(key * SPREAD, 64 - BLOCK_BITS)
+    """The block's slot, or the free one that it would take. Neighbours get near slots, which saves page faults."""
+    key, slot = address | size << _SIZE_SHIFT, (address >> 1) & (BLOCK_SLOTS - 1)
     while cpu.blocks[slot].key != key and cpu.blocks[slot].key != 0:
-        slot = (slot + 1) & (BLOCK_SLOTS - 1)
+        slot = (slot + (shift_right(key * SPREAD, 64 - BLOCK_BITS) | 1)) & (BLOCK_SLOTS - 1)
     return slot
 
 

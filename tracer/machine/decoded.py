@@ -10,7 +10,7 @@ NOT_DECODED = 0  # the table's first row is never used
 
 
 @inlined
-def _bucket(address: int) -> int:
+def bucket_of(address: int) -> int:
     return (address + (address >> 16) * 4099) & (DECODED_BUCKETS - 1)
 
 
@@ -26,12 +26,12 @@ def _matches(cpu: Record, decoded: Record, address: int, mode: int) -> bool:
 @compiled
 def _find_behind(cpu: Record, address: int, mode: int) -> int:
     """Search past the head of a bucket, and bring the match to its front."""
-    previous = cpu.decoded_buckets[_bucket(address)]
+    previous = cpu.decoded_buckets[bucket_of(address)]
     while previous != NOT_DECODED:
         index = cpu.decoded[previous].next
         if index != NOT_DECODED and _matches(cpu, cpu.decoded[index], address, mode):
             cpu.decoded[previous].next = cpu.decoded[index].next
-            _link(cpu, index)
+            link(cpu, index)
             return index
         previous = index
     return NOT_DECODED
@@ -39,23 +39,15 @@ def _find_behind(cpu: Record, address: int, mode: int) -> int:
 
 @inlined
 def find_decoded(cpu: Record, address: int, mode: int) -> int:
-    index = cpu.decoded_buckets[_bucket(address)]
+    index = cpu.decoded_buckets[bucket_of(address)]
     return index if _matches(cpu, cpu.decoded[index], address, mode) else _find_behind(cpu, address, mode)
 
 
 @inlined
-def _link(cpu: Record, index: int) -> None:
-    bucket = _bucket(cpu.decoded[index].address)
+def link(cpu: Record, index: int) -> None:
+    bucket = bucket_of(cpu.decoded[index].address)
     cpu.decoded[index].next = cpu.decoded_buckets[bucket]
     cpu.decoded_buckets[bucket] = index
-
-
-@inlined
-def link_new(cpu: Record) -> None:
-    """Take in the rows that Python has appended."""
-    while cpu.linked_count < cpu.decoded_count:
-        _link(cpu, cpu.linked_count)
-        cpu.linked_count += 1
 
 
 @compiled
@@ -65,5 +57,5 @@ def forget_all_code(cpu: Record) -> None:
         cpu.decoded_buckets[bucket] = NOT_DECODED
     for slot in range(BLOCK_SLOTS):
         cpu.blocks[slot].key = 0
-    cpu.decoded_count = cpu.linked_count = NOT_DECODED + 1
+    cpu.decoded_count = NOT_DECODED + 1
     cpu.block_count = 0

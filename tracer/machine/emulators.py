@@ -20,7 +20,7 @@ from tracer.machine.hooks import hook_addresses
 from tracer.machine.pages import FIRST_FRAME, HALT_FRAME, UNMAPPED
 from tracer.machine.registers import describe_registers
 from tracer.machine.run import get_word_at, set_word_at
-from tracer.machine.state import CPU, FAST, MOST_FRAMES, NEVER, NO_ADDRESS, NO_FLAGS, PAGE_BITS, STEPPING
+from tracer.machine.state import CPU, FAST, MOST_FRAMES, NEVER, NO_ADDRESS, NO_FLAGS, PAGE_BITS, STEPPING, UNDESCRIBED
 from tracer.process import PAGE
 from tracer.trace.tables import ZERO_WORD
 
@@ -59,9 +59,9 @@ class Emulators:
         self._arena[HALT_FRAME * PAGE : (HALT_FRAME + 1) * PAGE] = _HLT * PAGE
         cpu.arena, cpu.frame_count = address_of_buffer(self._arena), FIRST_FRAME
         cpu.call.idle_until, cpu.repair.flags = -1, NO_FLAGS
-        cpu.decoded_count = cpu.linked_count = NOT_DECODED + 1
+        cpu.decoded_count = NOT_DECODED + 1
         cpu.decoded[NOT_DECODED].address = cpu.breakpoint = cpu.tick_address = cpu.thread.last_pc = NO_ADDRESS
-        cpu.decoded[NOT_DECODED].entry = -1
+        cpu.decoded[NOT_DECODED].entry = UNDESCRIBED
         cpu.until = cpu.poll = cpu.landmark_limit = cpu.thread.kernel.alarm = cpu.thread.turn.end = NEVER
         self._engines = [self._new_engine(isa), self._new_engine(isa)]
         cpu.engines[:] = [engine._uch.value for engine in self._engines]

@@ -9,7 +9,7 @@ import numpy as np
 from tracer.compiled import Array
 from tracer.kernel.kernel import Kernel
 from tracer.machine import state
-from tracer.machine.catalogue import Catalogue
+from tracer.machine.barriers import Barriers
 from tracer.machine.emulators import Emulators
 from tracer.machine.processor import Processor, Regions
 from tracer.machine.state import NEVER
@@ -33,9 +33,9 @@ def _outline(kernel: Any) -> Hashable:
 
 
 class KernelStates:
-    def __init__(self, emulators: Emulators, processor: Processor, catalogue: Catalogue, kernel: Kernel) -> None:
+    def __init__(self, emulators: Emulators, processor: Processor, barriers: Barriers, kernel: Kernel) -> None:
         self._cpu, self._thread = emulators.cpu, emulators.cpu.thread
-        self._processor, self._catalogue, self._kernel = processor, catalogue, kernel
+        self._processor, self.barriers, self._kernel = processor, barriers, kernel
         self.known: list[KernelState] = []
         self.peak_mapped = 0
         self.ending = Ending(End.STEP_LIMIT)  # where the run ended BY_KERNEL
@@ -110,4 +110,4 @@ class KernelStates:
         for mapping in mappings:
             if mapping.permissions & EXECUTE and mapping not in self._guarded and mapping.name != "[stack]":
                 self._guarded.add(mapping)
-                self._catalogue.guard_mapping(mapping.start, mapping.end)
+                self.barriers.guard_mapping(mapping.start, mapping.end)

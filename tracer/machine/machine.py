@@ -13,6 +13,7 @@ from tracer.kernel.bare.board import Board
 from tracer.kernel.host import Host
 from tracer.kernel.kernel import Kernel
 from tracer.machine import state
+from tracer.machine.barriers import Barriers
 from tracer.machine.catalogue import Catalogue
 from tracer.machine.emulators import Emulators
 from tracer.machine.intercepts import SPAN
@@ -66,7 +67,8 @@ class Machine:
         )
         self.detectors: dict[int, str] = {}
         self.kernel.start()
-        self.states = KernelStates(self.emulators, self.processor, self.catalogue, self.kernel)
+        barriers = Barriers(self.isa, self.emulators, self.processor)
+        self.states = KernelStates(self.emulators, self.processor, barriers, self.kernel)
         entries = self._entries = KernelEntries(self.emulators, self.processor, self.kernel, self.states)
         self.requests = Requests(self.isa, self.emulators, self.processor, self.catalogue, self.states, entries)
         self.from_outside = entries.from_outside

@@ -82,7 +82,7 @@ class Requests:
                 self._cpu.step_until = self._thread.steps + 1
 
     def code_changed(self) -> None:
-        self._catalogue.guard(self._cpu.subject - LONGEST_INSTRUCTION, self._cpu.subject + LONGEST_INSTRUCTION)
+        self._states.barriers.guard(self._cpu.subject - LONGEST_INSTRUCTION, self._cpu.subject + LONGEST_INSTRUCTION)
 
     def barrier(self) -> None:
         """The emulator cannot so much as translate the coming instruction."""
@@ -90,8 +90,8 @@ class Requests:
         code = self._processor.fetch(pc, LONGEST_INSTRUCTION)
         encoding, _ = next(self._isa.in_mode(self._thread.mode).screen(code), (b"", None))
         left_thumb = self._cpu.only_thumb and not self._thread.mode
-        if encoding and not (left_thumb or self._catalogue.is_unsafe(pc)):
-            self._catalogue.lift_barrier(pc)
+        if encoding and not (left_thumb or self._states.barriers.is_unsafe(pc)):
+            self._states.barriers.lift(pc)
             return
         if self._entries.recording:
             self._entries.recording.add_step_without_operands(self._catalogue.entry(pc, encoding, self._thread.mode))

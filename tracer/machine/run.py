@@ -11,7 +11,7 @@ from tracer.isa.x86.registers import FLAGS
 from tracer.machine import state
 from tracer.machine.blocks import instrument, rewind
 from tracer.machine.boxes import close_boxes
-from tracer.machine.decoded import find_decoded, forget_all_code, link_new
+from tracer.machine.decoded import find_decoded, forget_all_code
 from tracer.machine.engine import advance, get_word, read_word, set_word, switch_engine, uc_emu_start
 from tracer.machine.interventions import act_after_step, act_before_step, cancel_armed, next_due
 from tracer.machine.pages import allows, fetch_window, map_changed
@@ -178,7 +178,6 @@ def _what_is_due(cpu: Record) -> int:
 @compiled
 def run_on(cpu: Record) -> int:
     """Run until there is something to tell the caller, or to ask of it."""
-    link_new(cpu)
     reason = RUNNING
     while reason == RUNNING:
         reason = _what_is_due(cpu)
