@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from weakref import WeakSet
 
 from injector.criteria import Criteria, Judge
-from injector.faults import Encoding, Fault, Mutate, parse_trial
+from injector.faults import Encoding, Fault, Mutate, Var, parse_trial
 from injector.faults.base import Lowered
 from injector.faults.custom import load_model
 from injector.golden import Golden
 from injector.interventions import interventions
+from injector.results.file import Row
 from injector.trials import Trial, lower
 from propagate.outcome import Outcome, Verdict
 from tracer.binary.variables import Part
-from tracer.errors import BadInput
+from tracer.errors import BadInput, Failure
 from tracer.files import PathName, refuse_overwriting, replacing
 from tracer.machine.machine import Machine
 from tracer.plugins import Plugin
@@ -63,6 +64,15 @@ def _injected(trial: Trial, machine: Machine) -> Iterator[summary.Injected]:
         yield summary.Injected(str(fault), step, _effect(lowered, acted), fault.model)
 
 
+def refuse_moved(row: Row, trial: Trial) -> None:
+    """Releases have counted the writes of optimised variables differently."""
+    if any(isinstance(fault, Var) for fault in trial.faults) and trial.activation != row.activation:
+        raise Failure(
+            f"row {row.row} ({row.fault}) no longer strikes at step {row.activation}: "
+            "run the campaign again with this release"
+        )
+
+
 def inject(
     golden: Trace,
     output: PathName,
@@ -71,14 +81,17 @@ def inject(
     simulator: Plugin | None = None,
     swaps: Sequence[str] = (),
     custom_model: Plugin | None = None,
+    stored: Row | None = None,
 ) -> Trace:
     """Run the golden run's program with these faults, and write the trace to `output`.
 
-    The trace's `summary.trial` says what changed, at which step, and the outcome.
+    The trace's `summary.trial` says what changed, at which step, and the outcome. `stored` is the row that it replays.
     """
     refuse_overwriting([output], [golden.path])
     run = Golden(golden, simulator, swaps)
     trial, judge = _lowered(run, faults, custom_model), Judge(run, criteria or Criteria())
+    if stored:
+        refuse_moved(stored, trial)
     with writing(output) as writer:
         if simulator or golden not in _REPLAYED:
             run.check_replay(run.machine())

@@ -9,7 +9,7 @@ from injector.faults.custom import Model, load_model
 from injector.golden import Golden
 from injector.golden_run import default_hang_steps
 from injector.inject import inject
-from injector.results.file import Experiment, Results, damaged
+from injector.results.file import Experiment, Results, Row, damaged
 from tracer.errors import BadInput
 from tracer.files import PathName
 from tracer.plugins import Plugin, require_same
@@ -70,13 +70,13 @@ def ready_to_rerun(experiment: Experiment, golden: Trace | None, simulator: Plug
 
 def row_trial(
     results: Results, row: int, golden: Trace, check: Plugin | None = None, custom_model: Plugin | None = None
-) -> tuple[str, Criteria, list[str]]:
-    """A row's faults, criteria and swaps. Rows are numbered from 1, as `export` gives them."""
+) -> tuple[Row, Criteria, list[str]]:
+    """A row, with its criteria and swaps. Rows are numbered from 1, as `export` gives them."""
     found = results.row(row)
     experiment = results.experiments[found.experiment]
     golden_of(experiment, golden)
     model_of(experiment, custom_model)
-    return found.fault, criteria_of(experiment, check), experiment.settings["swaps"]
+    return found, criteria_of(experiment, check), experiment.settings["swaps"]
 
 
 def replay(
@@ -88,5 +88,5 @@ def replay(
     simulator: Plugin | None = None,
     custom_model: Plugin | None = None,
 ) -> Trace:
-    fault, criteria, swaps = row_trial(results, row, golden, check, custom_model)
-    return inject(golden, output, [fault], criteria, simulator, swaps, custom_model)
+    stored, criteria, swaps = row_trial(results, row, golden, check, custom_model)
+    return inject(golden, output, [stored.fault], criteria, simulator, swaps, custom_model, stored)

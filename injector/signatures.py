@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 from injector.campaign.sampling import shuffled
 from injector.campaign.workers import in_workers
 from injector.faults import Encoding, Var, parse_fault, parse_trial, split_trial
+from injector.inject import refuse_moved
 from injector.replay import golden_of, model_of, ready_to_rerun
 from injector.rerun import Rerun, Rerunner
 from injector.results.file import Experiment, Results, Row
@@ -160,7 +161,10 @@ class Retrials:
         Var.look_ahead(self.golden, faults)  # once, not per worker
 
     def trials(self, rows: list[Row]) -> Iterator[tuple[Row, Trial]]:
-        return zip(rows, lower(self.golden, [parse_trial(row.fault, self._custom) for row in rows]), strict=True)
+        trials = lower(self.golden, [parse_trial(row.fault, self._custom) for row in rows])
+        for row, trial in zip(rows, trials, strict=True):
+            refuse_moved(row, trial)
+            yield row, trial
 
     def confirm(self, row: Row, rerun: Rerun) -> None:
         if not _ends_as_stored(row, rerun.ending, rerun.steps):

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from injector.assignments import Assignments
 from injector.golden_run import GoldenRun
 from injector.interventions import Action, Watch, intervention_row, interventions
 from tracer.binary.names import Name, is_path_ending, wildcard
-from tracer.binary.placements import ALWAYS
+from tracer.binary.placements import ALWAYS, PLACEMENT
 from tracer.binary.variables import Part, Probe, Variable, Variables
 from tracer.errors import BadInput
 from tracer.machine.instances import nearest_at
@@ -112,8 +113,13 @@ class GoldenVariables:
 
     @cached_property
     def placements(self) -> Array:
-        """PLACEMENT rows, by variable."""
-        return self.declared.table[np.argsort(self.declared.table["variable"], kind="stable")]
+        """PLACEMENT rows, by variable. Of those that hold at one address, the first counts."""
+        assignments = Assignments(self._golden)
+        assigning = [
+            (variable.number, *one, True) for variable in self.declared.all for one in assignments.of(variable)
+        ]
+        rows = np.append(np.array(assigning, PLACEMENT), self.declared.table)
+        return rows[np.argsort(rows["variable"], kind="stable")]
 
     def watch(self, probe: Probe, on: int = 0) -> Watch:
         first, end = self.placements["variable"].searchsorted([probe.variable.number, probe.variable.number + 1])

@@ -1,6 +1,8 @@
 """Which faults the var model counts, against what the source of a program says."""
 
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -35,6 +37,31 @@ def faults_of(golden, *targets, **plan):
 
 def names_in(faults):
     return Counter(fault.split(",")[0] for fault in faults)
+
+
+def assigned(folder, isa, level):
+    return record(folder / f"golden{level}", [build("assigned.c", isa, level, "-static")])
+
+
+@pytest.mark.parametrize("isa", ["x86-64", "aarch64"])
+def test_a_value_that_is_computed_early_or_returned_is_written_where_the_source_assigns_it(isa, tmp_path):
+    golden = assigned(tmp_path, isa, "-O2")
+    assert names_in(faults_of(golden, "i", "doubled", errors=["bit=0"])) == {"main::i": 6, "main::doubled": 5}
+    for fault, printed in {"i,hit=3,value=4": b"0 2 8 ", "doubled,hit=2,value=9": b"0 9 4 6 8 "}.items():
+        assert inject(golden, tmp_path / "faulty", [f"var:name={fault}"]).outputs["stdout"] == printed
+
+
+def test_builds_that_strike_other_variables_are_pointed_out_and_a_moved_hit_is_refused(tmp_path, tracer):
+    for level in ("-O0", "-O2"):
+        rows_of(assigned(tmp_path, 64, level), tmp_path / f"{level[1:]}.db", model="var", targets=["main"])
+    results = tmp_path / "O2.db"
+    compared = tracer("compare", tmp_path / "O0.db", results)
+    assert "only before, which may be the optimiser's doing: main::unused" in compared
+    with closing(sqlite3.connect(results)) as file, file:
+        file.execute("UPDATE runs SET activation = activation - 1")
+    replay = "inject", tmp_path / "golden-O2", "-o", tmp_path / "faulty", "--replay", results, "--row", 1
+    for command in (replay, ("graph", results)):
+        assert "no longer strikes at step" in tracer(*command, status=3)
 
 
 def test_overlapping_targets_count_once(golden):
@@ -130,7 +157,7 @@ def test_a_target_may_be_a_function_or_a_file(golden):
 @pytest.mark.parametrize(
     ("target", "message"),
     [
-        ("sensor", "reads sensor but never writes it.*on=read"),
+        ("sensor", "reads sensor, but no step is seen that writes it.*on=read"),
         ("unused", "never reads or writes unused"),
         ("control", "control declares no variables"),
         ("tabel", "did you mean table"),

@@ -6,10 +6,10 @@ from injector.detectors.advice import Advice
 from injector.detectors.evaluation import Evaluation, Kind, Scored
 from injector.detectors.scores import Caught, Score
 from injector.results.tables import Cell, Chart, Column, Table, Unit
-from tracer.text import printable
+from tracer.text import printable, some
 from tracer_cli.progress import outcomes_text
 from tracer_cli.tables import print_tables
-from tracer_cli.terminal import counted, some
+from tracer_cli.terminal import counted
 
 
 def _interval(caught: Caught) -> str:

@@ -12,8 +12,9 @@ from propagate.signature import Corruption, Link, Parting
 from tracer.binary.variables import Part
 from tracer.isa import isa_named
 from tracer.process import End
+from tracer.text import some
 from tracer.trace.file import Trace
-from tracer_cli.terminal import column_widths, counted, some
+from tracer_cli.terminal import column_widths, counted
 
 _PARTINGS, _LINKS, _OTHERS, _SOURCES, _CONTEXT_BYTES = 3, 14, 8, 3, 24
 _NO_DIFFERENCE = "No difference: the runs execute the same instructions on the same values."

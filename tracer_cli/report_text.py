@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from injector.results.coverage import Line
 from injector.results.report import Campaign, Report, Tally
 from propagate.outcome import Outcome
-from tracer.text import printable
+from tracer.text import printable, some
 from tracer_cli.figures import figure_rows, figures_table, shares_sentence
 from tracer_cli.tables import print_tables
-from tracer_cli.terminal import print_table, some
+from tracer_cli.terminal import print_table
 
 
 def _rate(tally: Tally, outcome: Outcome) -> str:

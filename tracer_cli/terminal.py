@@ -36,10 +36,6 @@ def print_table(rows: Sequence[Sequence[str]], texts: Collection[int] = (0,)) ->
         )
 
 
-def some(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 

@@ -1,6 +1,7 @@
 """Whether two experiments can be compared, and what besides the program differs between them."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from injector.golden_run import default_hang_steps
@@ -8,6 +9,7 @@ from injector.replay import golden_of
 from injector.results.cautions import has_draws, lacks_timeline
 from injector.results.file import Experiment
 from tracer.errors import BadInput
+from tracer.text import some
 
 # Any other setting changes which faults there are or how they are judged, so a new one is pointed out unasked.
 _EXPECTED_TO_DIFFER = {
@@ -26,6 +28,7 @@ _EXPECTED_TO_DIFFER = {
         "knows_globals",
     ),
 }
+_OPERANDS = "SELECT operand FROM targets WHERE id IN (SELECT target FROM runs WHERE position BETWEEN ? AND ?)"
 
 
 def check_comparable(before: Experiment, after: Experiment) -> None:
@@ -73,6 +76,18 @@ def _settings(before: Experiment, after: Experiment) -> Iterator[str]:
         yield f"only one was built with -g, so they cover different code: {old['faults']}; {new['faults']}"
 
 
+def _variables(before: Experiment, after: Experiment) -> Iterator[str]:
+    """An optimiser can leave a variable with no writes to strike, though its value is as exposed as ever."""
+    if all(one.settings["model"] == "var" and one.fault_count == one.settings["space"] for one in (before, after)):
+        old, new = (
+            {re.split(r"[.\[]", name)[0] for (name,) in one.results.query(_OPERANDS, *one.span)}
+            for one in (before, after)
+        )
+        for when, names in (("before", sorted(old - new)), ("after", sorted(new - old))):
+            if names:
+                yield f"some variables are struck only {when}, which may be the optimiser's doing: {some(names)}"
+
+
 def _runs(before: Experiment, after: Experiment) -> Iterator[str]:
     try:
         old, new = golden_of(before), golden_of(after)
@@ -99,4 +114,4 @@ def _runs(before: Experiment, after: Experiment) -> Iterator[str]:
 
 def caveats(before: Experiment, after: Experiment) -> list[str]:
     same_run = before.settings["golden_digest"] == after.settings["golden_digest"]
-    return [*_settings(before, after), *(() if same_run else _runs(before, after))]
+    return [*_settings(before, after), *_variables(before, after), *(() if same_run else _runs(before, after))]

@@ -62,8 +62,7 @@ class VarSpace:
         if not any(len(self._golden.variables.accesses(probe, on)) for probe in stored):
             return BadInput(f"the golden run never reads or writes {name}: record a run that does")
         return BadInput(
-            f"the golden run {other}s {name} but never {done} it: "
-            f'use an experiment file (`tracer plan`) with triggers = ["on={other},hit=*"]'
+            f"the golden run {other}s {name}, but no step is seen that {done} it: give the trigger 'on={other},hit=*'"
         )
 
     def _stored_parts(self, probe: Probe) -> list[Probe]:

@@ -66,8 +66,8 @@ class Placement(NamedTuple):
         return result % (1 << 8 * pointer_size)
 
 
-# A placement for compiled code, with the number of its variable.
-PLACEMENT = np.dtype([(name, "i8") for name in ("variable", *Placement._fields)])
+# A placement for compiled code, with the number of its variable, and whether it only marks an assignment.
+PLACEMENT = np.dtype([(name, "i8") for name in ("variable", *Placement._fields, "assigns")])
 
 
 class Placer:

@@ -65,7 +65,7 @@ class Variables:
     @cached_property
     def table(self) -> Array:
         """Every variable's placements, as PLACEMENT rows in order of `start`. Those that always hold come first."""
-        rows = [(variable.number, *placement) for variable in self.all for placement in variable.placements]
+        rows = [(variable.number, *placement, False) for variable in self.all for placement in variable.placements]
         return np.sort(np.array(rows, PLACEMENT), order=["start", "end", "variable"])
 
     def find(self, name: str) -> Probe:

@@ -27,6 +27,7 @@ def _start(cpu: Record, watch: Record, slot: int) -> None:
         watch.slots += 1
     seen = in_slot(cpu, watch, slot)
     seen.thread, seen.place, seen.outers, seen.frame, seen.has_called = cpu.thread.turn.thread, NOWHERE, 0, 0, False
+    seen.is_assigned = False
 
 
 @inlined

@@ -14,6 +14,9 @@ INSTANCES = layout(
     where="i8",
     frame="i8",  # the stack pointer when that was last seen
     has_called="?",  # since then
+    value="i8",  # of its first word, when last seen in a register
+    is_assigned="?",  # just now, ahead of what the debug information says: see `injector.assignments`
+    is_copied="?",  # it would be, but the value is not new
     first_outer="i8",  # those in the outer frames of a recursion, outermost first; -1 until there have been any
     outers="i8",
 )

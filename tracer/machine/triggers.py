@@ -1,7 +1,7 @@
 """Counting the hits that set interventions off: executions of an address, and accesses to a variable."""
 
 from tracer.compiled import Record, compiled, entry, inlined, widened
-from tracer.machine.instances import locate, name, running
+from tracer.machine.instances import locate, name, running, running_slot
 from tracer.machine.intercepts import count_calls
 from tracer.machine.intervention_rows import ARMED, DONE, NOWHERE, ON_READ, ON_WRITE, WAITING
 from tracer.machine.state import cpu_at
@@ -58,14 +58,28 @@ def _count_past_writes(cpu: Record, number: int, address: int) -> bool:
     follow(cpu, watch, address)
     # Only now does the debug information say that the register which the last step wrote holds the variable.
     is_set = cpu.last_entry >= 0 and is_accessed(cpu, watch, widened(cpu.last_entry), widened(REGISTER), True)
+    seen = running(cpu, watch)
+    is_set &= not seen.is_copied
+    seen.is_assigned &= not is_set
     if is_set and (not is_comparable or _is_changed(cpu, watch)):
         due |= _count_access(cpu, number, thread.steps - 1, thread.last_pc, True)
     return due
 
 
 @compiled
+def _count_assignment(cpu: Record, number: int, address: int) -> bool:
+    """It belongs to the coming step, since the last may have been a callee's or another thread's."""
+    watch = cpu.interventions[number].watch
+    running(cpu, watch).is_assigned, watch.low, watch.high = False, 0, watch.size
+    name(cpu, watch, watch.touched, running_slot(cpu, watch), 0)
+    return not watch.field and _count_access(cpu, number, cpu.thread.steps, address, False)
+
+
+@compiled
 def _count_writes(cpu: Record, number: int, address: int, instruction: int) -> bool:
     watch, thread, due = cpu.interventions[number].watch, cpu.thread, _count_past_writes(cpu, number, address)
+    if running(cpu, watch).is_assigned:
+        due |= _count_assignment(cpu, number, address)
     stores = is_accessed(cpu, watch, instruction, widened(MEMORY), True)
     if watch.field:
         watch.is_stored_to, watch.bits = stores, field_bits(cpu, watch)

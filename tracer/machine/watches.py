@@ -20,7 +20,7 @@ from tracer.machine.instances import (
     running,
     running_slot,
 )
-from tracer.machine.intervention_rows import FIXED_MEMORY, NOWHERE
+from tracer.machine.intervention_rows import FIXED_MEMORY, NOWHERE, ON_WRITE
 from tracer.machine.pages import peek
 from tracer.trace.tables import CALL, MEMORY, NEXT, REGISTER, RETURN
 from tracer.words import WORD
@@ -68,6 +68,25 @@ def _depth_of_stack(cpu: Record, seen: Record, flow: int) -> int:
     return stack - 1 if cpu.has_link and flow != RETURN and is_in_call else stack
 
 
+@inlined
+def _in_register(cpu: Record, where: int) -> int:
+    return shift_right(get_word(cpu, where // WORD), 8 * (where % WORD))
+
+
+@compiled
+def _note_value(cpu: Record, watch: Record, seen: Record, where: int, may_assign: bool, has_returned: bool) -> None:
+    """It is in a register. Where the debug information only moves it to a copy, nothing is assigned."""
+    size = min(watch.size, WORD)
+    value = _in_register(cpu, where) & low_bytes(size)
+    if may_assign and (has_returned or seen.place == NOWHERE):
+        seen.is_assigned = True
+    elif may_assign and seen.place == MEMORY:
+        seen.is_assigned |= value != peek(cpu, seen.where, size)
+    elif may_assign:
+        seen.is_assigned |= value != seen.value
+    seen.value, seen.is_copied = value, may_assign and not seen.is_assigned and where != seen.where
+
+
 @compiled
 def follow(cpu: Record, watch: Record, pc: int) -> None:
     """Find where the running thread has it, before the instruction at `pc`. In registers, `where` counts bytes."""
@@ -86,7 +105,8 @@ def follow(cpu: Record, watch: Record, pc: int) -> None:
     for row in range(watch.first_placement, watch.first_placement + watch.placements):
         placement = _placement_at(cpu.placements + row * _PLACEMENT_SIZE)
         inside = watch.offset - placement.offset
-        if placement.start <= pc < placement.end and 0 <= inside <= placement.size - watch.size:
+        holds = placement.start <= pc < placement.end and (watch.on == ON_WRITE or not placement.assigns)
+        if holds and 0 <= inside <= placement.size - watch.size:
             if placement.place == MEMORY:
                 where = _address(cpu, placement) + inside
                 if seen.place == MEMORY and where == seen.where:
@@ -94,7 +114,10 @@ def follow(cpu: Record, watch: Record, pc: int) -> None:
                 _see(cpu, seen, placement.place, where, stack)
                 return
             if placement.place == REGISTER:
-                _see(cpu, seen, placement.place, placement.word * WORD + placement.displacement + inside, stack)
+                where = placement.word * WORD + placement.displacement + inside
+                if watch.on == ON_WRITE:
+                    _note_value(cpu, watch, seen, where, placement.assigns != 0, flow == RETURN)
+                _see(cpu, seen, placement.place, where, stack)
                 return
     if seen.place != MEMORY or stack >= seen.frame:
         _lose(cpu, watch, seen)
@@ -172,5 +195,5 @@ def field_bits(cpu: Record, watch: Record) -> int:
     """What a bit-field holds, in the instance that was last touched."""
     place, where = locate(cpu, watch, watch.touched)
     if place == REGISTER:
-        return shift_right(get_word(cpu, where // WORD), 8 * (where % WORD)) & watch.field
+        return _in_register(cpu, where) & watch.field
     return peek(cpu, where, watch.size) & watch.field if place == MEMORY else 0

@@ -95,13 +95,14 @@ def command(
     from tracer.trace.file import Trace
 
     trace, criteria, custom = Trace(golden), criteria_from(options), plugin_from(custom_model)
+    stored = None
     if replay and row is not None:
         with closing(Results(replay)) as results:
-            fault, criteria, swaps = row_trial(results, row, trace, criteria.check, custom)
-        faults = (fault,)
+            stored, criteria, swaps = row_trial(results, row, trace, criteria.check, custom)
+        faults = (stored.fault,)
     # First, to refuse before anything is written.
     image = inject.changed_executable(trace, faults, plugin_from(simulator), swaps) if emit else b""
-    for line in _lines(inject.inject(trace, output, faults, criteria, plugin_from(simulator), swaps, custom)):
+    for line in _lines(inject.inject(trace, output, faults, criteria, plugin_from(simulator), swaps, custom, stored)):
         print(printable(line))
     if emit:
         inject.write_executable(trace, emit, image)

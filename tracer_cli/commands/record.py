@@ -5,9 +5,10 @@ import click
 
 from tracer.errors import BadInput
 from tracer.schedule import LARGEST_SETTING, USUAL_QUANTUM, Schedule
+from tracer.text import some
 from tracer_cli.completion import PATH
 from tracer_cli.criteria import plugin_from, simulator_option
-from tracer_cli.terminal import examples, say, silence, some
+from tracer_cli.terminal import examples, say, silence
 
 _MOST_DIGITS = 18
 

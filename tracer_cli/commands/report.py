@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracer.errors import BadInput
+from tracer.text import some
 from tracer_cli.completion import PATH, report_keys
 from tracer_cli.criteria import custom_model_option, plugin_from, simulator_option
 from tracer_cli.detector_options import detector_options, setup_from, take_detector_options
-from tracer_cli.terminal import examples, say, some
+from tracer_cli.terminal import examples, say
 
 if TYPE_CHECKING:
     from injector.results.report import Report
