@@ -126,6 +126,10 @@ def test_other_builds(name, isa, flags, tmp_path):
         ("strayed", "order", "main::number", ["number written", "number read"]),
         ("unjoined", "RWW", "counter", ["sum read", "sum written", "sum written"]),
         ("pool", "RWW", "sink", ["job read", "job written", "job written"]),
+        ("atomic store", "RWW", "references", ["loaded atomically", "stored atomically", "stored atomically"]),
+        ("checked twice", "order", "buckets", ["used early", "set up late"]),
+        ("gates", "deadlock", "gates[1], gates[0]", ["second gate", "second gate"]),
+        ("starved", "deadlock", "gates[0], lock", ["waits inside", "kept out"]),
     ],
 )
 def test_harder_causes(part, pattern, location, comments, tmp_path):

@@ -38,7 +38,7 @@ def figure_rows(figures: Figures) -> Iterator[Figure]:
     if figures.latent:
         yield _share("latent", figures.latent, "benign faults left a global wrong")
     else:
-        yield Figure("latent", "not known", "it takes a program built with -g, and results of format 2")
+        yield Figure("latent", "not known", "it needs a program built with -g, and a campaign run by 0.2.0 or later")
 
 
 def shares_sentence(weighted: Weighted) -> str:

@@ -81,6 +81,8 @@ def _confirmation(race: Race) -> str:
     if not earlier:
         return f"Confirmed: the run passes when thread {later.thread} gets {later.location} first."
     first, second = (f"thread {one.thread}'s {one.access} at {one.source}" for one in (later, *earlier))
+    if race.is_left_out:
+        return f"Confirmed: the run passes when {first} goes first, and then {second} never happens."
     return f"Confirmed: the run passes when {first} comes before {second}."
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from injector.races.confirming import Confirmed, confirm, surviving
 from injector.races.runner import Runner
-from injector.races.steering import Hold, holding
+from injector.races.steering import Hold, Replay, holding
 from propagate.outcome import Difference
 from propagate.races.analysis import Analysis
 from propagate.races.candidates import Action, Candidate, Pattern
@@ -36,7 +36,10 @@ def _sequel(runner: Runner, run: Analysis, scratch: Path) -> Sequel | None:
     is_alone = set(history.live_threads) <= {history.thread_at(last)}
     if is_hang(history) or is_alone or step <= runner.first_step:
         return None
-    *_, replay = holding(runner, history, Hold(history.thread_at(last), step))
+    # The one that was interrupted goes first. Others might run into what it has left half done, and end the run.
+    preemptions = history.trace.switches["step"][history.trace.switches["preempted"]]
+    interrupted = [thread for thread in history.threads[preemptions - 1].tolist() if thread != history.thread_at(last)]
+    *_, replay = holding(runner, history, Hold(history.thread_at(last), step), next(reversed(interrupted), None))
     if replay.end <= step:
         return None
     return Sequel(Analysis(runner.draft(replay.schedule, scratch / "sequel"), run), step)
@@ -111,10 +114,11 @@ def _causes(runner: Runner, confirmed: list[Confirmed]) -> list[Confirmed]:
     return [best[one] for one in causes]
 
 
-def _race(found: Confirmed, summaries: Summaries) -> Race:
-    moments = found.candidate.moments
+def _race(runner: Runner, found: Confirmed, summaries: Summaries) -> Race:
+    moments, held = found.candidate.moments, found.reversal.first
+    is_left_out = held in moments and Replay(runner, found.passing).step_of(held.run.anchor(held.step)) is None
     swapped = tuple(moments.index(moment) for moment in found.reversal if moment in moments)
-    return race_of(found.candidate, summaries)._replace(swapped=swapped, passing=found.passing)
+    return race_of(found.candidate, summaries)._replace(swapped=swapped, passing=found.passing, is_left_out=is_left_out)
 
 
 def diagnose(
@@ -125,7 +129,7 @@ def diagnose(
     shown = symptoms(run.history, wrong)
     candidates = _candidates(runner, run, shown, summaries, scratch)
     confirmed = _confirmed(runner, candidates[:MOST_CANDIDATES])
-    races = [_race(found, summaries) for found in _causes(runner, list(confirmed.values()))]
+    races = [_race(runner, found, summaries) for found in _causes(runner, list(confirmed.values()))]
     cycles = [one for one in candidates if one.pattern is Pattern.DEADLOCK and one.code not in confirmed]
     races += [race_of(cycle, summaries) for cycle in cycles]
     origin = None if races else origin_of(run, shown, summaries)

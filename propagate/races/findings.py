@@ -28,11 +28,12 @@ class Race(NamedTuple):
     # there gets its lock first. Empty for a cycle of locks that no run undid.
     swapped: tuple[int, ...] = ()
     passing: Schedule | None = None  # that run's
+    is_left_out: bool = False  # in that run, the thread that was held goes another way and never makes its access
 
 
 def location_of(candidate: Candidate) -> str:
     if candidate.pattern is Pattern.DEADLOCK:
-        locks = [one for one in candidate.moments if one.action is Action.LOCK]
+        locks = [one for one in candidate.moments if one.action is not Action.JOIN]
         return ", ".join(map(_lock_name, locks or candidate.moments))
     run, step, _, address, size = candidate.moments[0]
     in_library = any(one.run.history.site_of(one.step) != one.step for one in candidate.moments)

@@ -7,6 +7,7 @@ import numpy as np
 
 from propagate.races.history import Call, History
 from propagate.races.library import Role
+from tracer.process import End
 
 
 class Section(NamedTuple):
@@ -27,12 +28,21 @@ def _waking(history: History, wait: Call) -> int:
     return history.site_of(wait.first) if slept is None else events[slept + 1].step
 
 
-class Sections:
-    """A semaphore counts as a lock for a thread that both takes from it and posts to it."""
+def _semaphores_as_locks(history: History) -> set[tuple[int, int]]:
+    """Each with a thread that both takes from it and posts to it. A deadlock may forestall the post of a binary one."""
+    posts = {(call.subject, call.thread) for call in history.calls_that(Role.POSTS)}
+    takes = {(call.subject, call.thread) for call in history.calls_that(Role.TAKES)}
+    if history.trace.summary.ending.kind != End.BLOCKED:
+        return posts
+    binary = {call.subject for call in history.calls_that(Role.COUNTS) if call.arguments[2] & 0xFFFFFFFF == 1}
+    binary -= {semaphore for semaphore, _ in posts - takes}
+    return posts | {(semaphore, thread) for semaphore, thread in takes if semaphore in binary}
 
+
+class Sections:
     def __init__(self, history: History) -> None:
         self._history, sections = history, []
-        posters = {(call.subject, call.thread) for call in history.calls_that(Role.POSTS)}
+        posters = _semaphores_as_locks(history)
         held: dict[tuple[int, int], list[Section]] = defaultdict(list)
         for call in history.calls_that(Role.LOCKS, Role.UNLOCKS, Role.WAITS, Role.TAKES, Role.POSTS):
             waits = call.role is Role.WAITS

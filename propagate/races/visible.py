@@ -18,8 +18,9 @@ from propagate.summaries import LibraryCall, Summaries, summarised_calls
 from tracer.arrays import members
 from tracer.compiled import Array, layout
 from tracer.process import PAGE
+from tracer.trace.tables import MEMORY, REGISTER
 
-_THREAD_BITS = 24
+_THREAD_BITS, _STEPS_TO_A_USE = 24, 256
 
 # An allocation writes its block so that nothing before it seems to be the source of what is read after.
 VISIBLE = layout(
@@ -49,6 +50,23 @@ def shared_pages(runs: Sequence[Analysis]) -> Array:
     return pages[users > 1]
 
 
+def _only_stores(history: History, step: int) -> bool:
+    """Whether it exchanges a register with memory, and what it gets is never used. So x86 makes an atomic store."""
+    code = history.trace.code
+
+    def lanes_at(step: int) -> Array:
+        instruction = code.instructions[history.instructions[step]]
+        return code.lanes[instruction["first_lane"] :][: instruction["lanes"]]
+
+    written = lanes_at(step)[lanes_at(step)["writes"] != 0]
+    if sorted(written["place"]) != [REGISTER, MEMORY]:  # arithmetic sets flags too
+        return False
+    [word] = written["word"][written["place"] == REGISTER]
+    later = step + 1 + np.flatnonzero(history.threads[step + 1 :][:_STEPS_TO_A_USE] == history.threads[step])
+    uses = (lanes[(lanes["place"] == REGISTER) & (lanes["word"] == word)] for lanes in map(lanes_at, later.tolist()))
+    return not next((use["reads"].any() for use in uses if len(use)), False)
+
+
 def _raw(history: History, pages: Array, influence: Influence | None) -> Array:
     starts = history.accesses["address"]
     accesses = history.accesses[_overlap(starts, starts + history.accesses["size"], pages * PAGE, (pages + 1) * PAGE)]
@@ -56,6 +74,10 @@ def _raw(history: History, pages: Array, influence: Influence | None) -> Array:
     rows["start"], rows["end"] = accesses["address"], accesses["address"] + accesses["size"]
     rows["step"], rows["reads"], rows["writes"] = accesses["step"], accesses["reads"], accesses["writes"]
     rows["thread"] = history.threads[accesses["step"]]
+    both = np.flatnonzero(rows["reads"] & rows["writes"])
+    _, firsts, groups = np.unique(history.instructions[rows["step"][both]], return_index=True, return_inverse=True)
+    is_store = np.array([_only_stores(history, step) for step in rows["step"][both[firsts]].tolist()], bool)
+    rows["reads"][both] = ~is_store[groups]
     rows["distance"] = influence.distances[accesses["step"]] if influence else FAR
     return rows
 

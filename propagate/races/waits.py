@@ -12,8 +12,8 @@ from propagate.races.library import Role
 from propagate.races.ordering import joined_threads
 
 
-def _cycles(run: Analysis, stuck: list[Call]) -> Iterator[Candidate]:
-    """One goes if a thread that asks for a lock gets it before its holder did."""
+def _waits_for(run: Analysis, stuck: list[Call]) -> nx.DiGraph:
+    """Between threads. An edge goes if the thread that asks for a lock gets it before its holder did."""
     graph, joined = nx.DiGraph(), joined_threads(run.history)
     futexes = {waiter.thread: waiter.address for waiter in run.history.trace.summary.ending.waiters}
     for call in stuck:
@@ -27,6 +27,15 @@ def _cycles(run: Analysis, stuck: list[Call]) -> Iterator[Candidate]:
         elif call.role is Role.WAITS and futexes.get(call.thread) == (mutex := call.arguments[1]):  # it was woken
             for section in run.sections.left_open(mutex):
                 graph.add_edge(call.thread, section.thread, wait=Moment(run, call.last, Action.LOCK, mutex))
+    for call in stuck:  # what it waits for may be the work of a thread that it keeps out
+        if call.role in (Role.TAKES, Role.WAITS, Role.MEETS) and graph.has_node(call.thread):
+            kept_out = [thread for thread, _, reversal in graph.in_edges(call.thread, "reversal") if reversal]
+            for thread in () if graph.out_degree(call.thread) else kept_out:
+                graph.add_edge(call.thread, thread, wait=Moment(run, call.first, Action.WAIT, call.subject))
+    return graph
+
+
+def _cycles(graph: nx.DiGraph) -> Iterator[Candidate]:
     for threads in nx.strongly_connected_components(graph):
         if (part := graph.subgraph(threads)).number_of_edges():
             edges = [graph.edges[edge] for edge in nx.find_cycle(part, min(threads))]
@@ -49,4 +58,4 @@ def _lost_signals(run: Analysis, stuck: list[Call]) -> Iterator[Candidate]:
 def wait_candidates(run: Analysis) -> list[Candidate]:
     """For a run that hangs."""
     stuck = [call for call in run.history.calls if call.result is None and call.thread in run.history.live_threads]
-    return [*_cycles(run, stuck), *_lost_signals(run, stuck)]
+    return [*_cycles(_waits_for(run, stuck)), *_lost_signals(run, stuck)]

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -198,6 +199,57 @@ static void *count_ticket(void *unused) {
     return NULL;
 }
 
+atomic_int references = 2, is_set_up;
+sem_t gates[2];
+int buckets;
+
+static void *drop_reference(void *unused) {
+    int seen = references; /* loaded atomically */
+    references = seen - 1; /* stored atomically */
+    return NULL;
+}
+
+static void *set_up_once(void *unused) {
+    if (!is_set_up) {
+        pthread_mutex_lock(&lock);
+        if (!is_set_up) {
+            is_set_up = 1;
+            buckets = 16; /* set up late */
+        }
+        pthread_mutex_unlock(&lock);
+    }
+    assert(buckets); /* used early */
+    return NULL;
+}
+
+static void *pass_gates(void *first) {
+    sem_wait(&gates[(long)first]);
+    sem_wait(&gates[!first]); /* second gate */
+    sem_post(&gates[0]);
+    sem_post(&gates[1]);
+    return NULL;
+}
+
+static void *post_later(void *unused) {
+    pthread_mutex_lock(&lock); /* kept out */
+    pthread_mutex_unlock(&lock);
+    sem_post(&gates[0]);
+    return NULL;
+}
+
+static void *wait_inside(void *unused) {
+    pthread_mutex_lock(&lock);
+    sem_wait(&gates[0]); /* waits inside */
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+static void several(Work *work, long count) {
+    pthread_t threads[3];
+    for (long n = 0; n < count; n++) pthread_create(&threads[n], NULL, work, (void *)n);
+    for (long n = 0; n < count; n++) pthread_join(threads[n], NULL);
+}
+
 int main(int argc, char **argv) {
     const char *part = argv[1];
     block = malloc(4 * sizeof *block); /* allocated */
@@ -296,6 +348,16 @@ int main(int argc, char **argv) {
         assert(tickets == 3);
         assert(!access(argv[2], R_OK));
     }
+    if (!strcmp(part, "atomic store")) {
+        both(drop_reference, drop_reference);
+        assert(!references);
+    }
+    if (!strcmp(part, "checked twice"))
+        several(set_up_once, 3);
+    if (!strcmp(part, "gates") && !sem_init(&gates[0], 0, 1) && !sem_init(&gates[1], 0, 1))
+        several(pass_gates, 2);
+    if (!strcmp(part, "starved") && !sem_init(&gates[0], 0, 0))
+        both(post_later, wait_inside);
     if (!strcmp(part, "relock")) {
         pthread_mutex_lock(&lock);
         pthread_mutex_lock(&lock); /* relocked */

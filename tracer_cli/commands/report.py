@@ -28,8 +28,8 @@ def _write_page(
     write_report_page(path, shown)
     held = [str(source.found) for source in shown.sources.values() if source.found]
     say(f"Wrote {path}. " + (f"It holds the text of {', '.join(held)}" if held else "It holds no source text"))
-    if missing := [name for name, source in shown.sources.items() if not source.found]:
-        say(f"It has only disassembly for {some(missing, 4)}. --source DIR finds files that have moved")
+    if missing := [f"{name} {source.note}" for name, source in shown.sources.items() if not source.found]:
+        say(f"It has only disassembly for some files: {some(missing, 4)}")
     return shown.report
 
 
