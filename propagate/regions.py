@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from propagate.allocators import ALLOCATORS
 from propagate.engine import state
 from propagate.engine.findings import Atlas
 from propagate.engine.inputs import pushed_by_call
@@ -22,14 +23,6 @@ from tracer.binary.variables import Storage, Variable
 from tracer.trace.tables import ZERO_WORD
 from tracer.words import WORD, signed
 
-_ALLOCATORS = {
-    "malloc": state.ALLOCATES,
-    "calloc": state.ALLOCATES_ARRAY,
-    "aligned_alloc": state.ALLOCATES_ALIGNED,
-    "memalign": state.ALLOCATES_ALIGNED,
-    "realloc": state.REALLOCATES,
-    "free": state.FREES,
-}
 _WRAPPERS = r"_Zn[wa][jm]\w*|strn?dup|reallocarray|\w*__(?:rdl|rust)_(?:re)?alloc(?:_zeroed)?"  # the first is `new`
 _LOCKS = r"_*(?:pthread_(?:mutex|cond|rwlock|spin|barrier)|(?:new_)?sem|mtx|cnd)_\w*(?:lock|wait|signal|broadcast|post)"
 _LARGEST_ARGUMENT = 256
@@ -147,10 +140,10 @@ def _facts_of_calls(probes: Probes, names: Names) -> Iterator[_Fact]:
     for module in probes.program.modules:
         for symbol in module.symbols.functions_linked_as(_LOCKS):
             yield _Fact((module.run_time(symbol.start), module.run_time(symbol.start) + 1), "locks", True)
-        for symbol in module.symbols.functions_linked_as("|".join([*_ALLOCATORS, _WRAPPERS])):
+        for symbol in module.symbols.functions_linked_as("|".join([*ALLOCATORS, _WRAPPERS])):
             start = module.run_time(symbol.start)
-            if symbol.linker_name in _ALLOCATORS:
-                yield _Fact((start, start + 1), "allocator", _ALLOCATORS[symbol.linker_name])
+            if symbol.linker_name in ALLOCATORS:
+                yield _Fact((start, start + 1), "allocator", ALLOCATORS[symbol.linker_name])
             else:
                 yield _Fact((start, start + symbol.size), "site", state.WRAPPER)
 

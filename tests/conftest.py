@@ -1,5 +1,6 @@
 import functools
 import gc
+import signal
 
 import pytest
 
@@ -8,6 +9,13 @@ from injector.golden import Golden
 from tracer.garbage import collect_seldom
 from tracer.record import record
 from tracer_cli.main import run
+
+
+def pytest_configure():
+    """A shell's background job and `nohup` ignore these, and every process that a test starts would too."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def pytest_collection_finish():

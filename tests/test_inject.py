@@ -160,7 +160,7 @@ def test_criteria(trial, tmp_path):
         (["dest:at=load,bit=one"], "not a whole number"),
         (["reg:name=foo,step=1,bit=0"], "no register foo"),
         (["--detect-function", "main"], "golden run reaches main"),
-        (["--hang-steps", "5"], "less than the golden run's"),
+        (["--hang-steps", "5"], "less than the recorded run's"),
         (["--ignore-lines", "("], "no regular expression"),
     ],
 )

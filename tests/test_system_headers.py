@@ -9,6 +9,7 @@ from propagate.diff import diff
 from tests.campaigns import rows_of
 from tests.programs import build
 from tracer.machine.intervention_rows import ON_WRITE
+from tracer.machine.machine import Machine
 from tracer.record import record
 from tracer.steps import steps
 
@@ -37,12 +38,8 @@ def test_a_report_lists_the_users_unreached_code_and_stays_narrow(golden, tmp_pa
 
 
 def test_locals_are_not_watched_before_own_code_runs(golden, monkeypatch):
-    starts, run = [], Golden(golden)
-    monkeypatch.setattr(
-        run,
-        "intervene",
-        lambda machine, rows: starts.append(machine.thread.steps) or Golden.intervene(run, machine, rows),
-    )
+    starts, run, intervene = [], Golden(golden), Machine.intervene
+    monkeypatch.setattr(Machine, "intervene", lambda one, rows: starts.append(one.thread.steps) or intervene(one, rows))
     item = run.variables.find("main::item")
     run.variables.log([item, run.variables.find("stock")], ON_WRITE)
     assert starts == [0, next(steps(golden, within=run.program.own_code())).number]

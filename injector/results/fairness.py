@@ -83,9 +83,8 @@ def _variables(before: Experiment, after: Experiment) -> Iterator[str]:
             {re.split(r"[.\[]", name)[0] for (name,) in one.results.query(_OPERANDS, *one.span)}
             for one in (before, after)
         )
-        for when, names in (("before", sorted(old - new)), ("after", sorted(new - old))):
-            if names:
-                yield f"some variables are struck only {when}, which may be the optimiser's doing: {some(names)}"
+        if lost := sorted(old - new):
+            yield f"some variables are struck only before, which may be the optimiser's doing: {some(lost)}"
 
 
 def _runs(before: Experiment, after: Experiment) -> Iterator[str]:

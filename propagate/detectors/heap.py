@@ -3,20 +3,14 @@
 An argument is taken from the first step that touches it, since a trace holds no memory but what steps touch.
 """
 
+from propagate.allocators import ALLOCATES, ALLOCATES_ALIGNED, ALLOCATES_ARRAY, ALLOCATORS, FREES, REALLOCATES
 from tracer.binary.program import Program
 from tracer.compiled import Array, Record, compiled, inlined, layout, low_bytes
 
-# The last gives out memory in a way that is not followed.
-ALLOCATES, ALLOCATES_ARRAY, ALLOCATES_ALIGNED, REALLOCATES, FREES, HIDES = range(1, 7)
-_ALLOCATORS = {
-    "malloc": ALLOCATES,
+HIDES = FREES + 1  # it gives out memory in a way that is not followed
+_ALLOCATORS = ALLOCATORS | {
     "valloc": ALLOCATES,
-    "calloc": ALLOCATES_ARRAY,
-    "aligned_alloc": ALLOCATES_ALIGNED,
-    "memalign": ALLOCATES_ALIGNED,
     "_malloc_r": ALLOCATES_ALIGNED,  # newlib's own functions call this, which also takes its size second
-    "realloc": REALLOCATES,
-    "free": FREES,
     "posix_memalign": HIDES,
     "pvalloc": HIDES,
     "malloc_usable_size": HIDES,

@@ -3,19 +3,15 @@
 An argument is taken from the first step that touches it, since a trace holds no memory but what steps touch.
 """
 
+from propagate.allocators import ALLOCATES, ALLOCATES_ALIGNED, ALLOCATES_ARRAY, FREES, REALLOCATES
 from propagate.engine.blocks import add_block, block_holding
 from propagate.engine.cursor import cells_at, next_facts, next_instruction, register_value, stack_pointer, step_of
 from propagate.engine.errors import disown
 from propagate.engine.judging import judge_register
 from propagate.engine.rows import find
 from propagate.engine.state import (
-    ALLOCATES,
-    ALLOCATES_ALIGNED,
-    ALLOCATES_ARRAY,
     FAULTY,
-    FREES,
     MOVED,
-    REALLOCATES,
     WRAPPER,
     block_at,
     cell_in,

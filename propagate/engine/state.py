@@ -37,7 +37,6 @@ MOST_REGISTER_SLOTS = 63
 # `site` is the key of the blocks that a call from here allocates. `binding` changes where registers change hands.
 # `bound_words` has a bit for each word, modulo 64, that holds a variable.
 # `locks` marks the entry of a library function that works on a mutex or its kin.
-ALLOCATES, ALLOCATES_ARRAY, ALLOCATES_ALIGNED, REALLOCATES, FREES = range(1, 6)
 WRAPPER = -1  # as a site: its caller's
 REGION = _record(
     "start function site allocator locks base takes_parameters binding bound_words",

@@ -2,6 +2,8 @@
 
 from enum import Enum, auto
 
+from propagate.allocators import ALLOCATORS
+
 
 class Role(Enum):
     LOCKS = auto()  # or tries to
@@ -14,11 +16,7 @@ class Role(Enum):
     COUNTS = auto()  # sets up a semaphore
     CREATES = auto()
     JOINS = auto()
-    ALLOCATES = auto()
-    ALLOCATES_ARRAY = auto()
-    ALLOCATES_ALIGNED = auto()
-    REALLOCATES = auto()
-    FREES = auto()
+    MANAGES_HEAP = auto()
     GIVES_UP = auto()
 
 
@@ -38,11 +36,7 @@ _NAMES = {
     Role.COUNTS: "sem_init",
     Role.CREATES: "pthread_create thrd_create",
     Role.JOINS: "pthread_join thrd_join",
-    Role.ALLOCATES: "malloc",
-    Role.ALLOCATES_ARRAY: "calloc",
-    Role.ALLOCATES_ALIGNED: "aligned_alloc memalign",
-    Role.REALLOCATES: "realloc",
-    Role.FREES: "free",
+    Role.MANAGES_HEAP: " ".join(ALLOCATORS),
     Role.GIVES_UP: "abort __assert_fail __stack_chk_fail",
 }
 ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}

@@ -6,20 +6,24 @@ from typing import NamedTuple
 from tracer.errors import BadInput
 from tracer.isa.anatomy import Code, Swapper
 
+# Each code of an encoding. The caller may decode one in place before the walk goes on, so the place of a code may
+# depend only on those before it, and on bits that are in no code.
+Walk = Callable[[bytearray], Iterator[Code]]
+Moves = Mapping[tuple[str, int], int]  # for a family and a code, what turns it into its partner
+
+
+def _whole_codes(walk: Walk, plain: bytearray) -> Iterator[Code]:
+    """A fault in the length can leave some of them past the end."""
+    return (code for code in walk(plain) if code.first_bit + code.bits <= 8 * len(plain))
+
 
 class Families(NamedTuple):
-    # Each code of an encoding. The caller may decode one in place before the walk goes on, so the place of a code may
-    # depend only on those before it, and on bits that are in no code.
-    walk: Callable[[bytearray], Iterator[Code]]
+    walk: Walk
     names: Mapping[str, Sequence[str]]  # of each family's codes, by value, as `--swap` spells them
     examples: str
 
     def codes(self, encoding: bytes) -> list[Code]:
-        return list(self.whole_codes(bytearray(encoding)))
-
-    def whole_codes(self, plain: bytearray) -> Iterator[Code]:
-        """A fault in the length can leave some of them past the end."""
-        return (code for code in self.walk(plain) if code.first_bit + code.bits <= 8 * len(plain))
+        return list(_whole_codes(self.walk, bytearray(encoding)))
 
     def swap_text(self, family: str, first: int, second: int) -> str:
         return f"{self.names[family][first]}:{self.names[family][second]}"
@@ -36,29 +40,28 @@ class Families(NamedTuple):
 class CodeSwapper:
     """See `tracer.isa.anatomy.Swapper`."""
 
-    def __init__(self, families: Families, texts: Sequence[str]) -> None:
-        self._families = families
-        self._masks: dict[tuple[str, int], int] = {}  # what turns a code into its partner
-        parsed = {families.swap_text(*swap): swap for swap in map(families.parse, texts) if swap[1] != swap[2]}
-        for text, (family, first, second) in parsed.items():
-            if (family, first) in self._masks or (family, second) in self._masks:
+    def __init__(self, walk: Walk, swaps: Mapping[str, Moves]) -> None:
+        self._walk, self._masks = walk, dict[tuple[str, int], int]()
+        for text, moves in swaps.items():
+            if not self._masks.keys().isdisjoint(moves):
                 raise BadInput(f"--swap {text} moves a code that another swap has moved: name each code once")
-            self._masks[family, first] = self._masks[family, second] = first ^ second
-        self.swaps: Sequence[str] = sorted(parsed)
+            self._masks |= moves
+        self.swaps: Sequence[str] = sorted(swaps)
 
     def _exchange(self, encoding: bytearray, code: Code) -> None:
-        mask = self._masks.get((code.family, code.value(bytes(encoding))), 0)
-        encoding[:] = (int.from_bytes(encoding, "little") ^ mask << code.first_bit).to_bytes(len(encoding), "little")
+        if mask := self._masks.get((code.family, code.value(bytes(encoding)))):
+            changed = int.from_bytes(encoding, "little") ^ mask << code.first_bit
+            encoding[:] = changed.to_bytes(len(encoding), "little")
 
     def encode(self, encoding: bytes) -> bytes:
         stored = bytearray(encoding)
-        for code in self._families.codes(encoding):
+        for code in _whole_codes(self._walk, bytearray(encoding)):
             self._exchange(stored, code)
         return bytes(stored)
 
     def decode(self, stored: bytes) -> bytes:
         plain = bytearray(stored)
-        for code in self._families.whole_codes(plain):
+        for code in _whole_codes(self._walk, plain):
             self._exchange(plain, code)
         return bytes(plain)
 
@@ -77,4 +80,9 @@ class FamilyAnatomy:
         return self.families.swap_text(family, first, second)
 
     def swapper(self, swaps: Sequence[str], /) -> Swapper:
-        return CodeSwapper(self.families, swaps)
+        moves = {
+            self.swap_text(family, first, second): {(family, code): first ^ second for code in (first, second)}
+            for family, first, second in map(self.families.parse, swaps)
+            if first != second
+        }
+        return CodeSwapper(self.families.walk, moves)

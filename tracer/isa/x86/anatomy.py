@@ -45,4 +45,4 @@ class X86Anatomy:
         return swaps.swap_text(self._bits, family, first, second)
 
     def swapper(self, texts: Sequence[str], /) -> Swapper:
-        return swaps.X86Swapper(self._bits, texts)
+        return swaps.swapper(self._bits, texts)

@@ -9,12 +9,14 @@ import iced_x86 as iced
 
 from tracer.errors import BadInput
 from tracer.isa.anatomy import Code
+from tracer.isa.swapping import CodeSwapper, Moves
 from tracer.isa.x86.decoding import decode, is_x87
 from tracer.isa.x86.fields import ESCAPE, LONG_ESCAPES, PREFIXES, fields
 from tracer.isa.x86.forms import first_valid
 from tracer.isa.x86.registers import LEGACY
 
 OPCODE, SECOND_OPCODE, REG, MOD = "opcode", "second opcode", "reg", "mod"
+_SPANS = {OPCODE: (0, 8), SECOND_OPCODE: (0, 8), REG: (3, 3), MOD: (6, 2)}  # the first bit in its byte, and how many
 _GENERAL_IN_REG = {kind for name, kind in vars(iced.OpCodeOperandKind).items() if re.fullmatch(r"R\d+_REG", name)}
 _REGISTER = f"[er]({'|'.join(LEGACY)})"
 _FORMS = (
@@ -77,41 +79,21 @@ def _walk(bits: int, plain: bytearray) -> Iterator[tuple[int, str]]:
 
 
 def codes(bits: int, encoding: bytes) -> list[Code]:
-    spans = {OPCODE: (0, 8), SECOND_OPCODE: (0, 8), REG: (3, 3), MOD: (6, 2)}
-    return [
-        Code(family, 8 * at + spans[family][0], spans[family][1]) for at, family in _walk(bits, bytearray(encoding))
-    ]
+    places = _walk(bits, bytearray(encoding))
+    return [Code(family, 8 * at + _SPANS[family][0], _SPANS[family][1]) for at, family in places]
 
 
-def _swapped(swap: _Swap, byte: int) -> int:
-    shift, mask = {REG: (3, 7), MOD: (6, 3)}.get(swap.family, (0, 0xFF))
-    applies = byte >> shift & mask in (swap.first, swap.second) and swap.rm in (None, byte & 7)
-    return byte ^ (swap.first ^ swap.second) << shift if applies else byte
+def _moves(swap: _Swap) -> Moves:
+    """Of whole bytes, since a swap of MOD codes may depend on the R/M code."""
+    shift, bits = _SPANS[swap.family]
+    moved = (byte for byte in range(256) if byte >> shift & (1 << bits) - 1 in (swap.first, swap.second))
+    return {(swap.family, byte): (swap.first ^ swap.second) << shift for byte in moved if swap.rm in (None, byte & 7)}
 
 
-class X86Swapper:
-    """See `tracer.isa.anatomy.Swapper`."""
+def swapper(bits: int, texts: Sequence[str]) -> CodeSwapper:
+    swaps = {swap_text(bits, *swap): _moves(swap) for swap in map(_parse, texts) if swap.first != swap.second}
+    return CodeSwapper(functools.partial(_bytes, bits), swaps)
 
-    def __init__(self, bits: int, swaps: Sequence[str]) -> None:
-        self._bits = bits
-        self._tables = {family: list(range(256)) for family in (OPCODE, SECOND_OPCODE, REG, MOD)}
-        parsed = {swap_text(bits, *swap): swap for swap in map(_parse, swaps) if swap.first != swap.second}
-        for text, swap in parsed.items():
-            table = self._tables[swap.family]
-            for byte in (byte for byte in range(256) if _swapped(swap, byte) != byte):
-                if table[byte] != byte:
-                    raise BadInput(f"--swap {text} moves a code that another swap has moved: name each code once")
-                table[byte] = _swapped(swap, byte)
-        self.swaps: Sequence[str] = sorted(parsed)
 
-    def encode(self, encoding: bytes) -> bytes:
-        stored = bytearray(encoding)
-        for at, family in _walk(self._bits, bytearray(encoding)):
-            stored[at] = self._tables[family][stored[at]]
-        return bytes(stored)
-
-    def decode(self, stored: bytes) -> bytes:
-        plain = bytearray(stored)
-        for at, family in _walk(self._bits, plain):
-            plain[at] = self._tables[family][plain[at]]
-        return bytes(plain)
+def _bytes(bits: int, plain: bytearray) -> Iterator[Code]:
+    return (Code(family, 8 * at, 8) for at, family in _walk(bits, plain))
