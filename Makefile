@@ -1,7 +1,8 @@
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
-SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))
-PYTHON ?= $(firstword $(shell for name in python3 python3.13 python3.12 python3.11; do \
+SUPPORTED := import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))
+# The distribution's comes first, since it is built with profile-guided optimisation.
+PYTHON ?= $(firstword $(shell for name in /usr/bin/python3 python3 python3.13 python3.12 python3.11; do \
 	$$name -c '$(SUPPORTED)' 2>/dev/null && echo $$name; done))
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Compilers for the guest programs, and the tools that tests and benchmarks hold ours against.
@@ -10,10 +11,13 @@ PACKAGES := patch gcc g++ libc6-dev gcc-i686-linux-gnu g++-i686-linux-gnu libc6-
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-riscv64-linux-gnu \
 	libc6-dev-riscv64-cross g++-aarch64-linux-gnu gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 
+# The tests start hundreds of processes, which would each compile their imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 STUDIED := replace schedule schedule2 tokens qsort
 STUDY_CC ?= i686-linux-gnu-gcc -O0 -static -fno-pie -no-pie
 
-.PHONY: demo picture study comparison test compiled-machine compiled-diff lint tools clean
+.PHONY: demo picture study comparison test test-all compiled-machine compiled-diff lint tools clean
 
 demo: $(VENV)/installed
 	@mkdir -p build/demo
@@ -45,7 +49,10 @@ comparison: $(VENV)/installed tools
 	$(VENV)/bin/tracer study build/comparison/*.golden -o build/comparison $(STUDY_OPTIONS)
 
 test: tools compiled-machine compiled-diff
-	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder $(CASES)
+
+test-all: CASES := --all-cases
+test-all: test
 
 # These fill the cache of compiled code, or each test process would compile it all.
 compiled-machine: $(VENV)/installed-dev
@@ -67,7 +74,7 @@ tools:
 	[ -z "$$missing" ] || { $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install-recommends $$missing; }
 
 $(VENV)/bin/pip:
-	@[ -n "$(PYTHON)" ] || { echo "tracer needs Python 3.11, 3.12 or 3.13"; exit 2; }
+	@[ -n "$(PYTHON)" ] || { echo "tracer needs Python 3.11, 3.12 or 3.13, with its venv module"; exit 2; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed: pyproject.toml | $(VENV)/bin/pip
@@ -76,8 +83,7 @@ $(VENV)/installed: pyproject.toml | $(VENV)/bin/pip
 	@touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(VENV)/bin/pip
-	$(BIN)/pip install -q -e '.[dev]'
-	@$(BIN)/python -m compileall -q tracer propagate injector tracer_cli
+	$(BIN)/pip install -q --no-compile -e '.[dev]'
 	@touch $@ $(VENV)/installed
 
 clean:

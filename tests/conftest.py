@@ -1,3 +1,4 @@
+import collections
 import functools
 import gc
 import signal
@@ -9,6 +10,24 @@ from injector.golden import Golden
 from tracer.garbage import collect_seldom
 from tracer.record import record
 from tracer_cli.main import run
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-cases", action="store_true", help="run every combination of the tests marked `sweep`")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of a sweep's combinations, take a chessboard's white squares: each value of each parameter is still tried."""
+    seen = collections.defaultdict(dict)
+
+    def is_white(item):
+        values = ((seen[item.function, name], repr(value)) for name, value in item.callspec.params.items())
+        return sum(known.setdefault(value, len(known)) for known, value in values) % 2 == 0
+
+    if not config.getoption("--all-cases"):
+        left_out = [item for item in items if item.get_closest_marker("sweep") and not is_white(item)]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_configure():

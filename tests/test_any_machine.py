@@ -28,6 +28,7 @@ def recorded(folder, how, *flags):
 
 @every_build
 @pytest.mark.parametrize("linking", ["-static", "-pie"])
+@pytest.mark.sweep
 def test_files_and_signals_are_as_under_qemu(tmp_path, how, linking):
     program, trace = recorded(tmp_path, how, linking)
     toolchain = TOOLCHAINS[how[0]]
@@ -105,6 +106,7 @@ def test_it_blocks_and_modes_in_both_engines(tmp_path, arguments):
 
 @every_build
 @pytest.mark.parametrize("model", ["encoding", "dest"])
+@pytest.mark.sweep
 def test_shortcuts_change_nothing(tmp_path, how, model):
     work = workload("solve", how[0], " ".join(["-O2 -static", *how[1:]]), scale=0.3)
     golden, plan = record(tmp_path / "golden", work.command), {"model": model, "sample": 400}

@@ -77,6 +77,7 @@ def check_strings(trace, lines=STRINGS):
 
 @pytest.mark.parametrize("linking", ["-static", "-pie"])
 @pytest.mark.parametrize("isa", LINUX)
+@pytest.mark.sweep
 def test_summaries_are_what_the_source_says_and_what_was_recorded(isa, linking, tmp_path):
     names = check_strings(record_strings(tmp_path / "golden", isa, linking))
     for line, name in names.items():

@@ -11,6 +11,7 @@ from tracer.record import record
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 @pytest.mark.parametrize("bits", [32, 64])
+@pytest.mark.sweep
 def test_a_moved_signal_leaves_other_variables_right(tmp_path, bits, level):
     for microseconds in range(2, 9):  # so that it strikes at calls, returns and branches
         golden = record(tmp_path / "golden", [build("interrupted.c", bits, level, "-static"), microseconds])

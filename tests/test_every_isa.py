@@ -339,7 +339,13 @@ def test_the_matrix_is_whole():
     assert set(matrix()) == {(isa, feature) for isa in ISAS for feature in CHECKS}
 
 
-@pytest.mark.parametrize(("isa", "feature"), [pairing for pairing in matrix() if pairing[0] in ISAS])
+def case_of(isa, feature):
+    """Two pairs of instruction sets share nearly all their code. Each gets other models for reports and detectors."""
+    is_twin = isa in ("ia32", "x86-64", "cortex-m3", "cortex-m4") and feature not in ("reports", "detectors")
+    return pytest.param(isa, feature, marks=[pytest.mark.sweep] * is_twin)
+
+
+@pytest.mark.parametrize(("isa", "feature"), [case_of(*pairing) for pairing in matrix() if pairing[0] in ISAS])
 def test_pairing(isa, feature, tmp_path, tracer):
     promise, check = matrix()[isa, feature], functools.partial(CHECKS[feature], Guest(isa, tmp_path, tracer))
     if promise == "yes":

@@ -89,6 +89,7 @@ def test_the_true_cause_is_the_one_that_is_reported(program, isa, searched):
 
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+@pytest.mark.sweep
 def test_a_mended_program_reports_nothing(program, isa, tmp_path):
     golden = golden_of(tmp_path, program, isa, mended=True)
     found = races(golden, schedules=100, criteria=criteria_of(tmp_path, program))

@@ -38,6 +38,7 @@ def real_value(real, isa, operand, before_top):
 @pytest.mark.parametrize("name", ["calc", "solve", "tree"])
 @pytest.mark.parametrize("flags", ["-O0 -static", "-O2 -static", "-O2 -pie"])
 @pytest.mark.parametrize("bits", [32, 64])
+@pytest.mark.sweep
 def test_own_code_runs_as_on_the_real_processor(recorded, tmp_path, name, flags, bits):
     """Each result must be the same, unless the step read something that already differed: a library left it."""
     trace = recorded(name, bits, flags, 0.05 if name != "solve" or "O2" in flags else 0.3)

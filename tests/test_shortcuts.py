@@ -30,6 +30,7 @@ def both_ways(golden, folder, **plan):
 
 @pytest.mark.parametrize("model", ["encoding", "dest"])
 @pytest.mark.parametrize("build_as", BUILDS, ids=str)
+@pytest.mark.sweep
 def test_shortcuts_change_nothing(recorded, tmp_path, build_as, model):
     rows = both_ways(recorded(*build_as, scale=0.3), tmp_path, model=model, sample=1500)
     assert {"crash", "sdc", "benign"} <= {row.outcome for row in rows}
@@ -50,6 +51,7 @@ def test_in_a_shared_library(recorded, tmp_path, model):
 
 @pytest.mark.parametrize("model", ["encoding", "dest"])
 @pytest.mark.parametrize("bits", [32, 64])
+@pytest.mark.sweep
 def test_with_handlers_clocks_files_and_code_read_as_data(tmp_path, bits, model):
     golden = record(tmp_path / "golden", [build("eventful.c", bits, "-O1", "-static")])
     assert b"caught 3" in golden.outputs["stdout"]
@@ -79,6 +81,7 @@ def test_jobs_order_and_a_limited_recording_change_nothing(recorded, tmp_path, m
 
 @pytest.mark.parametrize("model", ["encoding", "dest"])
 @pytest.mark.parametrize("build_as", BUILDS[:4:3], ids=str)
+@pytest.mark.sweep
 def test_a_fresh_machine_that_records_gives_the_same_row(recorded, tmp_path, build_as, model):
     golden = recorded(*build_as, scale=0.2)
     for row in rows_of(golden, tmp_path / "runs.db", model=model, sample=12, seed=3):
