@@ -82,6 +82,7 @@ WAYS = [
 
 @every_build
 @pytest.mark.parametrize(("way", "bit", "expected"), WAYS, ids=[f"{way}-{bit}" for way, bit, _ in WAYS])
+@pytest.mark.sweep
 def test_only_what_the_source_says_goes_wrong(golden_of, build_as, way, bit, expected):
     found = global_diff(golden_of("paths.c", way, build_as=build_as), "n", bit)
     last = {name: node.last for name, node in variables(found).items()}
@@ -91,6 +92,7 @@ def test_only_what_the_source_says_goes_wrong(golden_of, build_as, way, bit, exp
 
 
 @every_build
+@pytest.mark.sweep
 def test_an_exception_meets_the_other_run_in_the_same_round(golden_of, build_as):
     found = global_diff(golden_of("unwinding.cpp", build_as=build_as), "n", 0)
     assert {name: node.errors for name, node in variables(found).items()} == {"n": 1, "caught": 1, "hit": 3}

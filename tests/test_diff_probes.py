@@ -76,6 +76,7 @@ WAYS = {
 
 @every_build
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.sweep
 def test_the_graph_is_what_the_source_says(golden_of, build_as, way):
     values, arrows = WAYS[way]
     found = flip_diff(golden_of(way, build_as), "n", 2)

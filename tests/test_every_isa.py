@@ -340,9 +340,8 @@ def test_the_matrix_is_whole():
 
 
 def case_of(isa, feature):
-    """Two pairs of instruction sets share nearly all their code. Each gets other models for reports and detectors."""
-    is_twin = isa in ("ia32", "x86-64", "cortex-m3", "cortex-m4") and feature not in ("reports", "detectors")
-    return pytest.param(isa, feature, marks=[pytest.mark.sweep] * is_twin)
+    """Each instruction set gets other models for reports and detectors, so none of those repeats another."""
+    return pytest.param(isa, feature, marks=[pytest.mark.sweep] * (feature not in ("reports", "detectors")))
 
 
 @pytest.mark.parametrize(("isa", "feature"), [case_of(*pairing) for pairing in matrix() if pairing[0] in ISAS])

@@ -82,6 +82,7 @@ def assert_is_the_bug(found, program):
 
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+@pytest.mark.sweep
 def test_the_true_cause_is_the_one_that_is_reported(program, isa, searched):
     _, found = searched(program.name, isa)
     assert_is_the_bug(found, program)

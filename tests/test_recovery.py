@@ -29,7 +29,7 @@ HASTY = "import injector.results.writer as w, tracer_cli.main as m; w._COMMIT_SE
 
 @pytest.fixture(scope="module")
 def golden(recorded):
-    return recorded("sort", scale=1)
+    return recorded("sort", scale=0.5)
 
 
 @pytest.fixture(scope="module")

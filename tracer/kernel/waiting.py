@@ -109,13 +109,13 @@ def _status(kernel: Core, number: int, thread: Thread, timeout: int) -> int:
 def _statuses(kernel: Core, before: State) -> tuple[ThreadStatus, ...]:
     """Without signals, a jump in time or a new timeout, a thread that has not changed keeps its status."""
     has_signals, old = before.signals.pending or kernel.state.signals.pending, before.threads.members
-    timeout = _first_timeout(kernel.state)
-    is_stale = has_signals or before.time is not kernel.state.time or timeout != _first_timeout(before)
+    timeout = _first_timeout(kernel.state) if kernel.state.threads.deadlines() else None  # else nobody sleeps
+    is_stale = has_signals or before.time is not kernel.state.time or (timeout and timeout != _first_timeout(before))
     known = {} if is_stale else dict(zip(old, before.threads.statuses, strict=False))
     return tuple(
         known[number]
         if number in known and old[number] is one
-        else ThreadStatus(number, one.slot, _status(kernel, number, one, timeout), one.wait is not None)
+        else ThreadStatus(number, one.slot, _status(kernel, number, one, timeout or 0), one.wait is not None)
         for number, one in kernel.state.threads.members.items()
     )
 

@@ -37,7 +37,7 @@ from tracer.words import signed
 _ROW = struct.Struct("<q16siiihB?6Bb4B?HB?HH4x")
 _ENTRY = struct.Struct("<q16siiHBB??H")
 _LANE = struct.Struct("<5qH21Bx")
-_KEPT = 1 << 16  # answers, for the next machine
+_KEPT = 1 << 14  # blocks, for the next machine: those of a few programs
 _MISALIGNED = Screening(hazard=RAISES, signal=SIGBUS, cause=Cause.MISALIGNED_ACCESS)
 _NEED_LANES = frozenset((ALIGNED, BOXES, PICKS, MASKING, MOVES_STACK, RESTORES, TRUNCATES, TESTS))
 _IDLE_FLOWS = {NEXT: NEXT, SYSTEM_CALL: NEXT, REPEAT: REPEAT}
