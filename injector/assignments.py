@@ -13,7 +13,7 @@ from injector.executions import Instruction
 from injector.golden_code import GoldenCode
 from tracer.binary.placements import Placement
 from tracer.binary.variables import Variable
-from tracer.trace.tables import BRANCH, CALL, FROM_SOURCE, INDIRECT_JUMP, JUMP, MEMORY, NEXT, REGISTER, REPEAT
+from tracer.trace.tables import BRANCH, CALL, FROM_SOURCE, INDIRECT_JUMP, JUMP, MEMORY, NEXT, REGISTER, REPEAT, Array
 
 _FARTHEST = 64  # instructions from the one that computes a value to its assignment
 _GOES_ON = (NEXT, BRANCH, CALL, REPEAT)
@@ -24,8 +24,9 @@ def _is_in(variable: Variable, address: int, place: int, word: int) -> bool:
 
 
 class Assignments:
-    def __init__(self, golden: GoldenCode) -> None:
-        self._golden = golden
+    def __init__(self, golden: GoldenCode, table: Array) -> None:
+        """`table` has every variable's PLACEMENT rows."""
+        self._golden, self._in_registers = golden, table[table["place"] == REGISTER]
 
     @cached_property
     def _ending_at(self) -> dict[int, int]:
@@ -52,7 +53,7 @@ class Assignments:
             address = instruction.address
 
     def _made_at(self, variable: Variable, word: int, start: int) -> int | None:
-        """The address after the instruction that gave a register a new value for the variable, and no mere copy."""
+        """The address from which a register holds a new value for the variable, if it does at `start`."""
         for instruction, is_call in self._leading_to(start):
             at, end = instruction.address, instruction.address + len(instruction.encoding)
             lanes, was_in = self._golden.lanes_of(instruction), _is_in(variable, at, REGISTER, word)
@@ -61,19 +62,27 @@ class Assignments:
                     return end
             elif written := [lane for lane in lanes if (lane.place, lane.word) == (REGISTER, word) and lane.writes]:
                 source = lanes[written[0].source]
-                is_copy = written[0].predictor == FROM_SOURCE and _is_in(variable, at, source.place, source.word)
-                return None if is_copy or end == start else end  # at the start itself, the write shows as it is
+                is_copy = written[0].predictor == FROM_SOURCE
+                if end == start or (is_copy and _is_in(variable, at, source.place, source.word)):
+                    return None  # the write shows as it is, or is none
+                return start if is_copy else end  # until then a copy may stand for what it was made from
             elif was_in:
                 return None
         return None
 
+    def _is_anothers(self, variable: Variable, word: int, first: int, end: int) -> bool:
+        rows = self._in_registers
+        rows = rows[(rows["word"] == word) & (rows["start"] < end) & (rows["end"] > first)]
+        return bool((rows["variable"] != variable.number).any())
+
     def of(self, variable: Variable) -> Iterator[Placement]:
         """Each for the one instruction before which it is written. That is where the value is made, since copies may
-        follow, unless only some paths lead from there to the assignment.
+        follow, unless only some paths lead from there to the assignment, or it is first another variable's.
         """
         for placement in variable.placements:
             start = placement.start
             is_reached = placement.place == REGISTER and start in self._golden.executed
             if is_reached and (made := self._made_at(variable, placement.word, start)):
-                at = made if self._jumped_to.isdisjoint(range(made, start + 1)) else start
+                is_straight = self._jumped_to.isdisjoint(range(made, start + 1))
+                at = made if is_straight and not self._is_anothers(variable, placement.word, made, start) else start
                 yield placement._replace(start=at, end=at + 1)

@@ -114,7 +114,7 @@ class GoldenVariables:
     @cached_property
     def placements(self) -> Array:
         """PLACEMENT rows, by variable. Of those that hold at one address, the first counts."""
-        assignments = Assignments(self._golden)
+        assignments = Assignments(self._golden, self.declared.table)
         assigning = [
             (variable.number, *one, True) for variable in self.declared.all for one in assignments.of(variable)
         ]

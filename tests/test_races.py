@@ -147,7 +147,7 @@ def patient(folder, *arguments):
 
 @pytest.mark.parametrize("part", [
     "watchdog", "alarm", "short alarm", "timeout", "short timeout", "signal timeout", "sleeping holder",
-    "waiting holder", "tickets", "long path",
+    "waiting holder", "slack", "tickets", "long path",
 ])  # fmt: skip
 def test_a_correct_program_is_not_failed_for_its_timing(part, tmp_path):
     assert races(patient(tmp_path, part), schedules=60).failure is None
@@ -155,10 +155,15 @@ def test_a_correct_program_is_not_failed_for_its_timing(part, tmp_path):
 
 def test_a_file_that_only_another_schedule_looks_for_is_not_taken_to_be_missing(tmp_path):
     for name in "ab":
-        (tmp_path / name).touch()
+        (tmp_path / name).write_text("full")
     found = races(patient(tmp_path, "files", tmp_path / "a", tmp_path / "b"), schedules=60)
     assert found.failure is None and 0 < found.search.unsupported < 60
     assert found.search.need == f"{tmp_path}/b, which the recorded run did not look for"
+
+
+def test_a_semaphore_that_one_thread_takes_twice_is_no_lock(tmp_path):
+    found = races(patient(tmp_path, "never posted"), schedules=20)
+    assert (found.failure.ending.kind, found.races) == (End.BLOCKED, ())
 
 
 def test_a_sleep_on_processor_time_among_threads_is_refused(tmp_path):

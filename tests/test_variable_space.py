@@ -49,6 +49,8 @@ def test_a_value_that_is_computed_early_or_returned_is_written_where_the_source_
     assert names_in(faults_of(golden, "i", "doubled", errors=["bit=0"])) == {"main::i": 6, "main::doubled": 5}
     for fault, printed in {"i,hit=3,value=4": b"0 2 8 ", "doubled,hit=2,value=9": b"0 9 4 6 8 "}.items():
         assert inject(golden, tmp_path / "faulty", [f"var:name={fault}"]).outputs["stdout"] == printed
+    faulty = inject(golden, tmp_path / "faulty", ["var:name=gcd::a,hit=1,value=99"])
+    assert faulty.outputs["stderr"].startswith(b"21,13 99,8 ")
 
 
 def test_builds_that_strike_other_variables_are_pointed_out_and_a_moved_hit_is_refused(tmp_path, tracer):

@@ -50,7 +50,7 @@ def _candidates(
 ) -> list[Candidate]:
     """The closest first, but each set of instructions once before any again."""
     found = wait_candidates(run) if is_hang(run.history) else []
-    if len(run.history.births) > 1 and not any(one.pattern is Pattern.DEADLOCK and one.reversals for one in found):
+    if len(run.history.births) > 1 and not any(one.is_sure_cycle and one.reversals for one in found):
         influence = influence_on(run.history, shown)
         found += memory_candidates(run, influence, _sequel(runner, run, scratch), summaries)
     seen: Counter[object] = Counter()
@@ -130,7 +130,7 @@ def diagnose(
     candidates = _candidates(runner, run, shown, summaries, scratch)
     confirmed = _confirmed(runner, candidates[:MOST_CANDIDATES])
     races = [_race(runner, found, summaries) for found in _causes(runner, list(confirmed.values()))]
-    cycles = [one for one in candidates if one.pattern is Pattern.DEADLOCK and one.code not in confirmed]
+    cycles = [one for one in candidates if one.is_sure_cycle and one.code not in confirmed]
     races += [race_of(cycle, summaries) for cycle in cycles]
     origin = None if races else origin_of(run, shown, summaries)
     return Diagnosis(tuple(races), origin, len(candidates), min(len(candidates), MOST_CANDIDATES))

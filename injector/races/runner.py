@@ -79,7 +79,9 @@ class Runner:
         is_guess = not chosen and summary.ending != _OUT_OF_STEPS
         self._patience = max(_PATIENCE, default_hang_steps(summary.steps)) if is_guess else 0
         self._start_machine()
-        self.recorded = self._replay()  # the trace's own run
+        self._takes_timeouts = True  # in its stride, as the trace's own run shows if it has any
+        self.recorded = self._replay()
+        self._takes_timeouts = self._machine.kernel_state.state.time.held_at_timeout is not None
         self._machine.kernel.host.stop_guessing()
 
     def _start_machine(self) -> None:
@@ -117,7 +119,7 @@ class Runner:
             is_wrong = ending.kind != End.EXIT or ending == summary.ending
             right = Ending(End.EXIT, -1) if is_wrong else ending
         verdict, time = judge(right, ending, lambda: self._wrong_output(machine)), machine.kernel_state.state.time
-        if time.missed_deadline and verdict.outcome in FAILURES:
+        if time.held_at_timeout and not self._takes_timeouts and verdict.outcome in FAILURES:
             verdict = Verdict(Outcome.UNSUPPORTED, "a deadline to be met, though the search held its thread up")
         return Attempt(schedule, ending, machine.thread.steps, verdict, time.held)
 

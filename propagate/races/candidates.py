@@ -58,6 +58,11 @@ class Candidate(NamedTuple):
         return self.distance, list(Pattern).index(self.pattern)
 
     @property
+    def is_sure_cycle(self) -> bool:
+        """Whom a semaphore or a condition waits for is a guess, until another run confirms it."""
+        return self.pattern is Pattern.DEADLOCK and all(one.action is not Action.WAIT for one in self.moments)
+
+    @property
     def is_in_one_call(self) -> bool:
         """Whether its outer accesses are, which says less than a pattern that shows in the source."""
         first, last = self.moments[0], self.moments[-1]

@@ -1,6 +1,6 @@
 """Critical sections: which locks a thread holds at a step, and where it could have been stopped before taking them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +35,8 @@ def _semaphores_as_locks(history: History) -> set[tuple[int, int]]:
     if history.trace.summary.ending.kind != End.BLOCKED:
         return posts
     binary = {call.subject for call in history.calls_that(Role.COUNTS) if call.arguments[2] & 0xFFFFFFFF == 1}
-    binary -= {semaphore for semaphore, _ in posts - takes}
+    takers = Counter(semaphore for semaphore, _ in takes)
+    binary = {semaphore for semaphore in binary if takers[semaphore] > 1} - {one for one, _ in posts - takes}
     return posts | {(semaphore, thread) for semaphore, thread in takes if semaphore in binary}
 
 

@@ -1,5 +1,6 @@
 /* Programs whose runs differ much in length, or that trust the clock within reason. The first argument picks one. */
 #include <assert.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -44,6 +45,8 @@ static void *post(void *unused) {
     return NULL;
 }
 
+static void *post_nothing(void *unused) { return NULL; }
+
 static void *await_post(void *unused) {
     assert(!sem_timedwait(&done, &(struct timespec){time(NULL) + 4}));
     return NULL;
@@ -60,6 +63,13 @@ static void *await_post_briefly(void *unused) {
     return NULL;
 }
 
+static void *doze(void *unused) {
+    usleep(700000);
+    return NULL;
+}
+
+static void *doze_and_post(void *unused) { return post(doze(NULL)); }
+
 static void *raise_for_all(void *unused) {
     kill(getpid(), SIGUSR1);
     return NULL;
@@ -73,7 +83,7 @@ static void *time_out_inside(void *unused) {
 }
 
 static void *open_if_first(void *path) {
-    if (!atomic_flag_test_and_set(&busy)) assert(!access(path, R_OK));
+    if (!atomic_flag_test_and_set(&busy)) assert(read(open(path, O_RDWR | O_CREAT, 0600), &(char){0}, 1));
     return NULL;
 }
 
@@ -135,6 +145,16 @@ int main(int argc, char **argv) {
     if (!strcmp(part, "short timeout")) {
         start(beat);
         both(await_post_briefly, post);
+    }
+    if (!strcmp(part, "slack")) {
+        start(doze);
+        both(await_post_briefly, doze_and_post);
+    }
+    if (!strcmp(part, "never posted")) {
+        sem_init(&done, 0, 1);
+        start(post_nothing);
+        sem_wait(&done);
+        sem_wait(&done);
     }
     if (!strcmp(part, "signal timeout")) {
         sigset_t awaited;

@@ -58,8 +58,6 @@ def _await(kernel: Core, address: int, bits: int, duration: int | None, interrup
     resumed = kernel.resumed
     if resumed and resumed.woken:
         return 0
-    if duration == 0 and not resumed and kernel.state.time.held:
-        kernel.update(time=kernel.state.time._replace(missed_deadline=True))
     if wait(kernel, duration, on=Wait(futex=resumed.futex if resumed else address, bits=bits)) is None:
         raise Refused(ETIMEDOUT)
     raise Refused(interrupted)

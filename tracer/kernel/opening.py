@@ -80,6 +80,8 @@ def openat(kernel: Core, at: Int, address: int, flags: Int, mode: Unsigned) -> i
     if flags & O_CREAT and place.slash:
         raise Refused(EISDIR)
     if flags & O_CREAT and place.node is None:
+        if not (exclusive or flags & O_TRUNC):  # else it is meant to be new, as a temporary file is
+            place.require_known()
         return install(kernel, create(kernel, place, new), Kind.FILE, flags, _name(kernel, place))
     node = place.existing()
     if exclusive:

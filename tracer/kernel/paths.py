@@ -65,6 +65,7 @@ def check_changeable(kernel: Core, directory: NodeId) -> None:
 
 
 def _check_new(kernel: Core, place: Place, is_directory: bool = False) -> None:
+    place.require_known()
     if place.node is not None:
         raise Refused(EEXIST)
     if place.slash and not is_directory:

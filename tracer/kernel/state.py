@@ -185,7 +185,7 @@ class Time(NamedTuple):
     slept: int = 0
     timers_made: int = 0
     held: int = 0  # of the time slept, that for which a schedule held up threads that could run
-    missed_deadline: bool = False  # since then, a thread has found its deadline past before it could wait
+    held_at_timeout: int | None = None  # `held`, when one of several threads last had a wait time out
 
 
 class Task(NamedTuple):

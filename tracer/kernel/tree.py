@@ -24,9 +24,12 @@ class Place(NamedTuple):
     slash: bool = False  # the path ends in one
     unknown: str = ""  # the host's path, where `node` is None only since a trace says nothing of it
 
-    def existing(self) -> NodeId:
+    def require_known(self) -> None:
         if self.unknown:
             raise Unsupported(f"{self.unknown}, which the recorded run did not look for")
+
+    def existing(self) -> NodeId:
+        self.require_known()
         if self.node is None:
             raise Refused(ENOENT)
         return self.node

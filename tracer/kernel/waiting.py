@@ -56,12 +56,14 @@ def wait(kernel: Core, duration: int | None, awaited: int = 0, on: Wait = Wait()
         duration = max(0, kernel.resumed.deadline - elapsed(kernel))
     if next_noticed(kernel) or next_pending(kernel, awaited):
         return duration or 0
-    wakers = awaited | ~kernel.me.blocked
+    wakers, on, time = awaited | ~kernel.me.blocked, on._replace(on_signals=bool(awaited)), kernel.state.time
+    if duration == 0 and kernel.state.threads.statuses and not on.is_sleep and time.held_at_timeout != time.held:
+        kernel.update(time=time._replace(held_at_timeout=time.held))
     if duration == 0 or not kernel.state.threads.statuses:
         passed = _pass_time(kernel, [] if duration is None else [duration], {kernel.thread: wakers})
         return None if passed == duration else (duration or passed) - passed
     deadline = None if duration is None or duration > FOR_EVER else elapsed(kernel) + duration
-    raise Waits(on._replace(deadline=deadline, wakers=wakers, on_signals=bool(awaited)))
+    raise Waits(on._replace(deadline=deadline, wakers=wakers))
 
 
 def expire(kernel: Core) -> None:

@@ -1,10 +1,11 @@
 """Taking listings into a machine's tables. See `tracer.machine.listings`."""
 
-from tracer.compiled import Record, address_of, compiled, entry, inlined, record_at, widened
+from tracer.compiled import Record, address_of, compiled, entry, inlined, load_word, record_at, shift_right, widened
 from tracer.machine.decoded import NOT_DECODED, bucket_of, find_decoded, link
 from tracer.machine.engine import memcmp, memcpy
 from tracer.machine.state import DECODED, MOST_ENTRIES, MOST_LANES, UNDESCRIBED, cpu_at
 from tracer.trace.tables import INSTRUCTION, LANE
+from tracer.words import SPREAD
 
 FULL = -1
 _decoded_at, _instruction_at = record_at(DECODED), record_at(INSTRUCTION)
@@ -37,7 +38,8 @@ def _take_lanes(cpu: Record, at: int, count: int) -> None:
 def _entry_for(cpu: Record, at: int) -> int:
     """The INSTRUCTION that is listed there. A bare twin follows it where the recording is limited."""
     wanted, twinned = _instruction_at(at), cpu.recorder.limited or cpu.always_twins
-    bucket = bucket_of(wanted.address)
+    # By its encoding too, since generated code puts thousands at one address.
+    bucket = bucket_of(wanted.address + shift_right(load_word(address_of(wanted.encoding)) * SPREAD, 48))
     index = cpu.entry_buckets[bucket] - 1
     while index >= 0 and not _is_same(cpu, index, wanted, twinned):
         index = cpu.entries_behind[index] - 1
