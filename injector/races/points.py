@@ -110,7 +110,7 @@ class Points:
             new.append(np.unique(chunk.instructions[~self._is_studied[chunk.instructions]]))
             threads, is_own = threads_of(chunk), self._is_own[chunk.instructions]
             pairs = chunk.instructions[is_own] * _THREADS_APART + threads[is_own] % _THREADS_APART
-            reached.update(np.unique(pairs).tolist())
+            reached.update(np.flatnonzero(np.bincount(pairs)).tolist())
             parts.append(self._in_chunk(chunk, threads, visits))
         if len(entries := np.concatenate(new)) or not reached <= self._studied_by:
             self._studied_by |= reached
