@@ -156,7 +156,7 @@ class Executions:
     def writes(self, execution: Execution) -> bool:
         """False for a step that wrote nothing after all: an idle one, an exit, a wait, one that faulted."""
         row = self.trace.code.instructions[execution.entry]
-        lanes = self.trace.code.lanes[row["first_lane"] :][: row["lanes"]]
+        lanes = self.trace.code.lanes_of(row)
         return bool(lanes["writes"].any()) and execution.step not in self.unfinished
 
     @cached_property

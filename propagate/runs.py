@@ -38,7 +38,7 @@ class Run(NamedTuple):
             lambda: _decoded_ahead(trace, numbers),
             lambda: map(trace.instructions, numbers),
             lambda: map(trace.packed, numbers),
-            len(trace.births) > 1,
+            len(trace.births) > 1,  # unlike the summary's count, these are checked against the chunks
         )
 
 

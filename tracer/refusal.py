@@ -59,7 +59,7 @@ def unflushed_result(chunk: Chunk, code: Code, isa: Isa) -> int | None:
         if not (size := isa.rounded_size(row["encoding"][: row["size"]].tobytes())):
             continue
         first_cells = chunk.first_cells[:-1][chunk.instructions == index]
-        for n, lane in enumerate(code.lanes[row["first_lane"] :][: row["lanes"]]):
+        for n, lane in enumerate(code.lanes_of(row)):
             magnitudes = (chunk.cells["after"][first_cells + n] & lane["writes"]).view(f"u{size}") << 1 >> 1
             if ((magnitudes > 0) & (magnitudes < _SMALLEST_NORMAL[size])).any():
                 return unsigned(row["address"])

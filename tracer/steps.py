@@ -109,7 +109,7 @@ def steps(
 def _decode(trace: Trace, index: int) -> _Decoded:
     instruction = trace.code.instructions[index]
     pc, encoding = unsigned(instruction["address"]), instruction["encoding"][: instruction["size"]].tobytes()
-    lanes = trace.code.lanes[instruction["first_lane"] :][: instruction["lanes"]]
+    lanes = trace.code.lanes_of(instruction)
     operands = []
     for number in np.unique(lanes["operand"]):
         cells = np.flatnonzero(lanes["operand"] == number)

@@ -36,7 +36,7 @@ class DestSpace:
         self._bits_of = cache(self._destination_bits)
         for index in np.flatnonzero((golden.counts > 0) & selection.contains(golden.addresses)).tolist():
             row = code.instructions[index]
-            if code.lanes["writes"][row["first_lane"] :][: row["lanes"]].any():
+            if code.lanes_of(row)["writes"].any():
                 self._widths[index] = len(self._bits_of(golden.instruction(index)))
         self._numbering = StepNumbering(golden, self._widths, golden.unfinished)
         self.size = self._numbering.size

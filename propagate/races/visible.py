@@ -55,10 +55,10 @@ def _only_stores(history: History, step: int) -> bool:
     code = history.trace.code
 
     def lanes_at(step: int) -> Array:
-        instruction = code.instructions[history.instructions[step]]
-        return code.lanes[instruction["first_lane"] :][: instruction["lanes"]]
+        return code.lanes_of(code.instructions[history.instructions[step]])
 
-    written = lanes_at(step)[lanes_at(step)["writes"] != 0]
+    own = lanes_at(step)
+    written = own[own["writes"] != 0]
     if sorted(written["place"]) != [REGISTER, MEMORY]:  # arithmetic sets flags too
         return False
     [word] = written["word"][written["place"] == REGISTER]

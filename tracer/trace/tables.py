@@ -111,6 +111,10 @@ class Code(NamedTuple):
     lanes: Array  # LANE
     names: list[str]
 
+    def lanes_of(self, instruction: Any) -> Array:
+        """The LANE rows of one INSTRUCTION row."""
+        return self.lanes[instruction["first_lane"] :][: instruction["lanes"]]
+
 
 class Chunk(NamedTuple):
     """Consecutive steps. Every chunk but the last has the same length, in every trace."""
